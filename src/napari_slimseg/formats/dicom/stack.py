@@ -1,0 +1,116 @@
+"""Reading a series as a volume. Its affine comes from the slices' positions, so a gantry tilt becomes a shear."""
+
+import logging
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.pixels import get_decoder, pixel_array
+
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.formats.dicom.frames import Frame, depths, read_dataset
+from napari_slimseg.formats.dicom.series import Series, is_even
+from napari_slimseg.formats.volume import Volume, checked_shape, native, reading, rescaled
+from napari_slimseg.images import Geometry
+
+log = logging.getLogger(__name__)
+
+# Across a wider gap, interpolation would invent anatomy.
+_WIDEST_GAP_MM = 25
+
+
+@dataclass(frozen=True, eq=False)
+class SourceSlices:
+    """A DICOM volume's `Geometry.header`.
+
+    Attributes
+    ----------
+    places
+        Where each frame lies along the volume's last axis, in slices.
+    resampled
+        The volume, where the frames were uneven. Masks fit no file on disk then, so it is saved with them.
+    """
+
+    frames: list[Frame]
+    places: np.ndarray
+    resampled: np.ndarray | None
+
+
+def read_series(series: Series) -> Volume:
+    frames, first = series.frames, series.frames[0]
+    along = depths(frames) - depths(frames)[0]
+    even = is_even(along)
+    if not even:
+        _refuse_gaps(frames, np.diff(along))
+    count = len(frames) if even else round(along[-1] / np.median(np.diff(along))) + 1
+    shape = checked_shape((*first.size, count))
+    step = (frames[-1].position - first.position) / (count - 1) if count > 1 else first.normal * first.thickness
+    places = np.arange(count, dtype=float) if even else along / along[-1] * (count - 1)
+    drift = np.array([frame.position for frame in frames]) - first.position - np.outer(places, step)
+    if np.abs(drift @ np.linalg.pinv(first.steps).T).max() > 0.5:
+        raise SlimSegError("its slices are shifted sideways against each other; export each part as its own series")
+    values = _read_pixels(frames)
+    if not even:
+        values = _resampled(values, places, count)
+        _report_resampling(series, np.diff(along), along[-1] / (count - 1))
+    source = SourceSlices(frames, places, None if even else values.T)
+    geometry = Geometry(shape, first.affine(step), source, oriented=first.placed)
+    return Volume(values.T, geometry, modality=first.header.get("Modality") or None)
+
+
+def _widest_step(frames: list[Frame], steps: np.ndarray) -> str:
+    widest = int(steps.argmax())
+    return f"{steps[widest]:.4g} mm between {frames[widest].path.name} and {frames[widest + 1].path.name}"
+
+
+def _refuse_gaps(frames: list[Frame], steps: np.ndarray) -> None:
+    if steps.max() > max(_WIDEST_GAP_MM, 3 * steps.min()):
+        raise SlimSegError(f"it has a gap of {_widest_step(frames, steps)}; export the missing slices too")
+
+
+def _report_resampling(series: Series, steps: np.ndarray, even_step: float) -> None:
+    log.warning(
+        "%s has uneven or missing slices (steps from %.4g mm to %s); it is resampled to even steps of %.4g mm.",
+        series.home.name, steps.min(), _widest_step(series.frames, steps), even_step,
+    )  # fmt: skip
+
+
+def _read_pixels(frames: list[Frame]) -> np.ndarray:
+    columns, rows = frames[0].size
+    values = np.empty((len(frames), rows, columns), np.int16)
+    for path, members in groupby(enumerate(frames), key=lambda member: member[1].path):
+        with reading(path):
+            dataset = read_dataset(path, pixels=True)
+            for place, frame in members:
+                slope = frame.value("PixelValueTransformationSequence", "RescaleSlope") or 1
+                intercept = frame.value("PixelValueTransformationSequence", "RescaleIntercept") or 0
+                plane = rescaled(decode(dataset, frame.index), float(slope), float(intercept))
+                if not np.can_cast(plane.dtype, values.dtype) and (plane.astype(values.dtype) != plane).any():
+                    values = values.astype(np.float32)
+                values[place] = plane
+    return values
+
+
+def decode(dataset: Dataset, index: int | None = None) -> np.ndarray:
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if dataset.get("SamplesPerPixel", 1) > 1:
+        raise SlimSegError("it is a colour picture, not a slice of a scan; choose the original series")
+    try:
+        plugins = get_decoder(syntax).available_plugins
+    except NotImplementedError:
+        plugins = ()
+    if not plugins and (not syntax.is_transfer_syntax or syntax.is_compressed):
+        raise SlimSegError(f"there is no decoder for its compression, {syntax.name}; export it uncompressed")
+    # GDCM comes last, since it can end the process on damaged data; only it reads JPEG Lossless.
+    plugin = next((name for name in ("pylibjpeg", "pyjpegls", "pydicom", "gdcm") if name in plugins), "")
+    return native(pixel_array(dataset, index=index, decoding_plugin=plugin))
+
+
+def _resampled(values: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+    even = np.empty((count, *values.shape[1:]), values.dtype)
+    for plane, position in zip(even, np.interp(range(count), places, range(len(places))), strict=True):
+        below, above = values[int(position)].astype(np.float32), values[int(np.ceil(position))]
+        blended = below + (above - below) * (position % 1)
+        plane[...] = blended if values.dtype.kind == "f" else blended.round()
+    return even

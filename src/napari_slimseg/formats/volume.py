@@ -1,0 +1,87 @@
+"""What every reader of volumes returns, and the checks and conversions that they share."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_slimseg.errors import FileError, SlimSegError
+from napari_slimseg.images import ClassTable, Geometry
+
+MOST_VOXELS = 2**32
+LONGEST_SIDE = 16384
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Values in their stored axis order."""
+
+    values: np.ndarray
+    geometry: Geometry
+    classes: ClassTable = ()
+    modality: str | None = None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises about a file into one sentence that names it.
+
+    Readers raise `SlimSegError` with a clause about "it", which becomes the cause.
+    """
+    try:
+        yield
+    except FileError:
+        raise
+    except SlimSegError as error:
+        raise FileError(path, f"cannot be used: {error}") from error
+    except FileNotFoundError as error:
+        missing = "does not exist" if not path.exists() else f"refers to {error.filename}, which does not exist"
+        raise FileError(path, f"{missing}; check the path") from error
+    except PermissionError as error:
+        raise FileError(path, "may not be read; check its permissions") from error
+    except MemoryError as error:
+        raise FileError(path, "does not fit in memory; close other programs or crop it") from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:160] or type(error).__name__
+        raise FileError(path, f"is damaged or not what its name says ({cause}); copy or export it again") from error
+
+
+def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    """Return the three axes of a volume. Call it on the header, before allocating anything."""
+    sides = [int(side) for side in shape]
+    written = "×".join(map(str, sides))
+    if len(sides) < 2 or min(sides) < 1:
+        raise SlimSegError(f"its size, {written}, is not that of a volume; export it again")
+    if math.prod(sides[3:]) > 1:
+        raise SlimSegError(f"it is 4D ({written}); save the one frame that you want as a 3D file")
+    if math.prod(sides) > MOST_VOXELS or max(sides) > LONGEST_SIDE:
+        raise SlimSegError(f"it claims {written} voxels, over the limit of 2³² or {LONGEST_SIDE} a side; crop it")
+    return (*sides, 1)[:3]
+
+
+def rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    """Apply a linear scale, keeping the usual whole Hounsfield units in 16 bits. May reuse `stored`."""
+    if (slope, intercept) == (1, 0):
+        return stored
+    if stored.dtype.kind in "iu" and slope == 1 and float(intercept).is_integer():
+        extremes = (int(stored.min()) + intercept, int(stored.max()) + intercept, intercept)
+        if all(-(2**15) <= extreme < 2**15 for extreme in extremes):
+            shifted = stored.view(np.int16) if stored.dtype == np.uint16 else stored.astype(np.int16, copy=False)
+            shifted += int(intercept)
+            return shifted
+    scaled = stored.astype(np.float32)
+    scaled *= slope
+    scaled += intercept
+    return scaled
+
+
+def native(values: np.ndarray) -> np.ndarray:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def file_order_bytes(stored: np.ndarray) -> Iterator[bytes]:
+    """The values with the first axis running fastest, one plane at a time to bound memory."""
+    return (plane.tobytes() for plane in stored.T)

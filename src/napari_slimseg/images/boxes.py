@@ -1,0 +1,26 @@
+"""Bounding boxes, which keep work on a large image to the part that matters."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[slice, ...]
+
+
+def span(flags: ArrayLike, margin: int = 0) -> slice:
+    """From the first true flag to the last, and `margin` more on each side."""
+    found = np.flatnonzero(flags)
+    if not found.size:
+        return slice(0, 0)
+    return slice(max(int(found[0]) - margin, 0), min(int(found[-1]) + 1 + margin, np.size(flags)))
+
+
+def bounding_box(region: ArrayLike, margin: int | tuple[int, ...] = 0) -> Box | None:
+    """The box around the true part of `region`; None if there is none."""
+    box, rest = [], np.asarray(region)
+    for extra in np.broadcast_to(margin, rest.ndim).tolist():
+        flags = rest.any(tuple(range(1, rest.ndim)))
+        if not flags.any():
+            return None
+        box.append(span(flags, extra))
+        rest = np.asarray(rest[box[-1]].any(0))
+    return tuple(box)

@@ -1,0 +1,72 @@
+"""The two kinds of image."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from napari_slimseg.images.geometry import Geometry
+
+Kind = Literal["scan", "photo"]
+
+FLIP_AXES = {"head-foot": 0, "front-back": 1, "left-right": 2}
+# The Hounsfield units that show as black and as white.
+WINDOWS = {"soft tissue": (-160, 240), "liver": (-15, 135), "lung": (-1350, 150), "bone": (-500, 1300)}
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A volume with upright `voxels`. `modality` is DICOM's code for it, where the source says."""
+
+    kind: ClassVar[Kind] = "scan"
+    name: str
+    voxels: np.ndarray
+    geometry: Geometry
+    modality: str | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.voxels.shape
+
+    def flip(self, axis: int) -> "Scan":
+        """Correct a scan whose header is wrong about one upright axis. Its masks still fit the source."""
+        geometry = replace(self.geometry, flipped=self.geometry.flipped ^ {axis})
+        return replace(self, voxels=np.flip(self.voxels, axis), geometry=geometry)
+
+    def thinned(self) -> np.ndarray:
+        """An even sample of the voxels that is enough for statistics, however large the scan."""
+        slices, rows, columns = (max(1, length // most) for length, most in zip(self.shape, (24, 96, 96), strict=True))
+        return self.voxels[::slices, ::rows, ::columns]
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """8-bit RGB `pixels` of shape (rows, columns, 3), the right way up."""
+
+    kind: ClassVar[Kind] = "photo"
+    geometry: ClassVar[None] = None
+    name: str
+    pixels: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape[:2]
+
+    @classmethod
+    def from_array(cls, name: str, array: np.ndarray) -> "Photo":
+        """Make a photo from grey, RGB or RGBA values of any depth.
+
+        Other types than 8-bit are scaled by the fewest bits that hold them, since cameras put
+        10, 12 and 14 bits in 16-bit files; floats up to 1 are fractions of white.
+        """
+        channels = np.atleast_3d(array)
+        colours = channels[..., :3] if channels.shape[2] >= 3 else channels[..., :1]
+        if colours.dtype != np.uint8:
+            colours = np.nan_to_num(colours.astype(np.float32), copy=False, posinf=0, neginf=0)
+            peak = float(colours.max())
+            white = 1 if peak <= 1 else next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if peak < 2**bits), peak)
+            colours = (colours * (255 / white)).clip(0, 255).round().astype(np.uint8)
+        return cls(name, np.broadcast_to(colours, (*colours.shape[:2], 3)))
+
+
+Image = Scan | Photo

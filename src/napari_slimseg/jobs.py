@@ -1,0 +1,66 @@
+"""Long jobs are generators: they yield progress, return their result, and stop wherever their caller closes them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A share `done` of the current `stage` is over."""
+
+    stage: str
+    done: float
+
+
+Job = Generator[Progress, None, T]
+
+
+def finish(job: Job[T], watch: Callable[[Progress], object] = lambda _: None) -> T:
+    """Run a job to its end."""
+    try:
+        while True:
+            watch(next(job))
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    finally:
+        job.close()
+
+
+def as_part(job: Job[T], overall: Progress) -> Job[T]:
+    """Run a job within a larger one: it can be stopped as often, but reports the larger one's progress."""
+    with closing(job):
+        while True:
+            try:
+                next(job)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            yield overall
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[Item], T], items: Iterable[Item], threads: int) -> Generator[T, None, None]:
+    """Like `map`, but a few items ahead of the consumer, and no more: memory stays flat and closing is prompt."""
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,73 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+
+from napari_slimseg import open_image, segment
+from napari_slimseg.plugin.samples import SAMPLE_CT, draw_lesion
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+os.environ["NAPARI_CONFIG"] = ""  # The user's own napari settings are neither read nor written.
+
+
+@pytest.fixture(autouse=True)
+def user_folder(tmp_path, monkeypatch):
+    """Keep each test's models and autosaves apart from the user's own, in its subprocesses too."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user"))
+    monkeypatch.setattr("napari_slimseg.models.store.user_data_path", lambda name, **_: tmp_path / "user" / name)
+    return tmp_path / "user" / "napari-slimseg"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def formats(shared):
+    return shared / "formats"
+
+
+@pytest.fixture(scope="session")
+def ct():
+    return open_image(SAMPLE_CT)
+
+
+@pytest.fixture(scope="session")
+def ct_mask(ct):
+    return segment(ct)
+
+
+@pytest.fixture(scope="session")
+def lesion():
+    """The synthetic photo, and where its lesion is."""
+    return draw_lesion()
+
+
+@pytest.fixture
+def photo_folder(tmp_path, lesion):
+    """Six small photos in images/, with their masks in masks/."""
+    photo, truth = lesion
+    for folder, array in (("images", photo.pixels), ("masks", truth.astype(np.uint8) * 255)):
+        (tmp_path / "photos" / folder).mkdir(parents=True)
+        for index in range(6):
+            variant = np.roll(np.rot90(array[::4, ::4], index), 4 * index, 1)
+            PIL.Image.fromarray(variant).save(tmp_path / "photos" / folder / f"case{index}.png")
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def slimseg(capsys):
+    """Run the command in this process; give its exit status, output and errors."""
+    from napari_slimseg.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
