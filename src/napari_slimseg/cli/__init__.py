@@ -1,0 +1,27 @@
+"""The `slimseg` command. Each subcommand imports what it needs when it runs, so that starting is quick."""
+
+import sys
+
+import typer
+
+from napari_slimseg.cli import evaluate, measure, models, segment, train, view
+from napari_slimseg.cli.terminal import complain, show_notices
+from napari_slimseg.errors import SlimSegError
+
+app = typer.Typer(
+    help="Segment abdominal CT and skin photos with small networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (view.view, segment.segment, train.train, evaluate.evaluate, measure.measure, models.models):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with show_notices():
+            app(arguments, prog_name="slimseg")
+    except SlimSegError as error:
+        complain(str(error))
+        sys.exit(1)

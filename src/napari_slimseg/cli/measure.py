@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from napari_slimseg.cli.terminal import Csv, progress_bar, show_rows
+from napari_slimseg.errors import SlimSegError
+
+
+def measure(
+    image: Annotated[Path, Argument(help="A scan or a photo. Or, without a mask, a study's or a data set's folder.")],
+    mask: Annotated[Path | None, Argument(help="The image's mask.")] = None,
+    pixel_mm: Annotated[float | None, Option(min=1e-6, help="A photo's scale. Default: measure in pixels.")] = None,
+    series: Annotated[str | None, Option(help="Of several DICOM series, this one, such as series3.")] = None,
+    csv: Csv = False,
+) -> None:
+    """Measure volumes, densities, diameters and shapes."""
+    from napari_slimseg.analysis import measurements
+    from napari_slimseg.formats import open_image, open_mask
+    from napari_slimseg.jobs import finish
+    from napari_slimseg.study.exports import measuring
+    from napari_slimseg.study.study import Study
+
+    if mask is not None:
+        opened = open_image(image, series)
+        rows, complete = measurements.measure(opened, open_mask(mask, opened), pixel_mm), True
+    elif image.is_dir():
+        with progress_bar() as show:
+            rows, complete = finish(
+                measuring(Study.open(image, create=False), pixel_mm), lambda at: show(at.stage, at.done)
+            )
+    else:
+        raise SlimSegError(f"{image} needs a mask to be measured; give it as the second argument.")
+    if not rows:
+        raise SlimSegError(f"{mask} is empty, so there is nothing to measure; choose another mask.")
+    show_rows(rows, csv=csv, decimals=2)
+    if not complete:
+        raise typer.Exit(1)

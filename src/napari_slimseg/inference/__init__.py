@@ -1,0 +1,1 @@
+"""Image in, mask and confidence out."""

@@ -1,0 +1,97 @@
+"""Running a model over an image."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import Literal
+
+import numpy as np
+
+from napari_slimseg.images import Image, Mask
+from napari_slimseg.inference.cleanup import remove_islands
+from napari_slimseg.inference.ensemble import Ensemble
+from napari_slimseg.inference.prediction import Prediction
+from napari_slimseg.inference.runtimes import Runtime, runtime_for
+from napari_slimseg.inference.suitability import check_suitable
+from napari_slimseg.jobs import Job, Progress, finish, in_threads, usable_cores
+from napari_slimseg.models.card import Card
+from napari_slimseg.models.model import Model
+from napari_slimseg.models.store import default_model, load_model
+
+log = logging.getLogger(__name__)
+
+Quality = Literal["fast", "best"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run; see `segment`. `threads` of 0 takes every core."""
+
+    device: str = "auto"
+    quality: Quality = "fast"
+    force: bool = False
+    threads: int = 0
+
+
+def segment(
+    image: Image,
+    model: Model | str | PathLike[str] | None = None,
+    *,
+    device: str = "auto",
+    quality: Quality = "fast",
+    force: bool = False,
+) -> Mask:
+    """Segment a scan or a photo.
+
+    Parameters
+    ----------
+    image
+        From `open_image`.
+    model
+        A model, its name or its folder. By default, the best shipped one for this kind of image.
+    device
+        "auto", "cpu", "cuda" or "mps".
+    quality
+        "best" averages four views and, for a shipped model, both families. It is several times slower.
+    force
+        Run even if the image does not suit the model, in place of raising `UnsuitableImageError`.
+    """
+    if not isinstance(model, Model):
+        model = default_model(image.kind) if model is None else load_model(model)
+    return finish(segmenting(image, model, Options(device, quality, force)))[0]
+
+
+def segmenting(image: Image, model: Model, options: Options) -> Job[tuple[Mask, Prediction]]:
+    runtime = checked_runtime(image, model, options)
+    threads = options.threads or usable_cores()
+    prediction = Prediction.empty(image, model.card)
+    count = prediction.placement.slices.cells
+    batches = [range(start, min(start + runtime.batch, count)) for start in range(0, count, runtime.batch)]
+    filled = in_threads(partial(prediction.fill, runtime), batches, threads if runtime.threaded else 1)
+    for done, _ in enumerate(filled, 1):
+        yield Progress("Segmenting", 0.9 * done / len(batches))
+    remove_islands(prediction.probabilities, model.card)
+
+    labels, chunks = prediction.blank(prediction.placement.slices.length), prediction.chunks()
+    painted = in_threads(lambda chunk: prediction.paint(chunk, labels[chunk.start : chunk.stop]), chunks, threads)
+    for done, _ in enumerate(painted, 1):
+        yield Progress("Segmenting", 0.9 + 0.1 * done / len(chunks))
+    if not labels.any():
+        log.warning("%s found nothing in %s; the mask is empty.", model.name, image.name)
+    return Mask(labels.reshape(image.shape), model.card.classes, image.geometry), prediction
+
+
+def segment_slice(image: Image, card: Card, runtime: Runtime, index: int) -> np.ndarray:
+    """One axial slice's labels, at once. Without its neighbours, stray islands cannot be told and stay."""
+    prediction = Prediction.empty(image, card)
+    prediction.fill(runtime, prediction.placement.slices.cells_around(index))
+    return prediction.labels(index)
+
+
+def checked_runtime(image: Image, model: Model, options: Options) -> Runtime:
+    if not options.force:
+        check_suitable(image, model)
+    if options.quality == "best":
+        return Ensemble(model, options.device)
+    return runtime_for(model, options.device)

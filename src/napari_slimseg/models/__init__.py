@@ -1,0 +1,1 @@
+"""A model is a card and weights. Nothing here imports torch until a network is asked for."""

@@ -1,0 +1,201 @@
+"""The way to and from a model's grid, shared by training and inference.
+
+A network sees *planes* of a fixed size with values from 0 to 1. A photo is one plane. A scan is a
+stack of them, centred on the body, each the mean of enough slices to reach the model's thickness.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import PIL.Image
+from pydantic import Field, model_validator
+
+from napari_slimseg.images import Image, Photo, Scan
+from napari_slimseg.images.image import WINDOWS
+from napari_slimseg.settings import Settings
+
+Side = Annotated[int, Field(ge=32, le=2048)]
+
+# Muscle, organs and bone lie above this, and fat and air below, even in CT clipped to a liver window.
+_TISSUE_HU = -30
+
+
+class ScanGrid(Settings):
+    """How a scan is shown to a network.
+
+    Attributes
+    ----------
+    size
+        Rows and columns of a plane.
+    pixel_mm
+        Their spacing. It widens for a body that would not fit.
+    slice_mm
+        Thinner slices are averaged up to about this thickness.
+    context_mm
+        The input's channels: the scan at these distances towards the feet.
+    window
+        The Hounsfield units that become 0 and 1.
+    """
+
+    kind: Literal["scan"] = "scan"
+    size: tuple[Side, Side]
+    pixel_mm: float = Field(gt=0)
+    slice_mm: float = Field(ge=0)
+    context_mm: tuple[float, ...] = Field(min_length=1, max_length=31)
+    window: tuple[float, float]
+
+    @model_validator(mode="after")
+    def _window_rises(self) -> Self:
+        if self.window[0] >= self.window[1]:
+            raise ValueError(f"window {self.window} must run from low to high")
+        return self
+
+    @property
+    def channels(self) -> int:
+        return len(self.context_mm)
+
+
+class PhotoGrid(Settings):
+    """A photo is stretched to `size` rows and columns."""
+
+    kind: Literal["photo"] = "photo"
+    size: tuple[Side, Side]
+
+    @property
+    def channels(self) -> int:
+        return 3
+
+
+Grid = Annotated[ScanGrid | PhotoGrid, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Lays `cells` of the grid along `length` pixels of the image: cell i lies at pixel first + i × step."""
+
+    length: int
+    cells: int
+    first: float
+    step: float
+
+    @classmethod
+    def spanning(cls, length: int, cells: int) -> "Axis":
+        step = length / cells
+        return cls(length, cells, (step - 1) / 2, step)
+
+    def to_pixels(self, cells: np.ndarray) -> np.ndarray:
+        return self.first + cells * self.step
+
+    def to_cells(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels - self.first) / self.step
+
+    def cells_around(self, pixel: int) -> range:
+        position = float(np.clip(self.to_cells(np.array(pixel)), 0, self.cells - 1))
+        return range(math.floor(position), math.ceil(position) + 1)
+
+    def shrinking(self) -> np.ndarray:
+        """The (cells, length) matrix that resamples with antialiasing. Cells outside the image get 0."""
+        return _tent_weights(self.to_pixels(np.arange(self.cells)), self.length, max(self.step, 1))
+
+    def enlarging(self, pixels: range | None = None) -> np.ndarray:
+        """The (pixels, cells) matrix that interpolates linearly. Pixels outside the grid get 0."""
+        return _tent_weights(self.to_cells(np.array(pixels or range(self.length))), self.cells, 1)
+
+
+def _tent_weights(positions: np.ndarray, count: int, radius: float) -> np.ndarray:
+    weights = np.maximum(1 - np.abs(positions[:, None] - np.arange(count)) / radius, 0)
+    normalised: np.ndarray = weights / np.maximum(weights.sum(1, keepdims=True), 1e-9)
+    return normalised.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """An image on a model's grid.
+
+    Attributes
+    ----------
+    slices, rows, columns
+        Where the grid lies on the image. A photo has one slice.
+    context
+        The offsets, in planes, of those that make up one input.
+    plane
+        Gives a plane as 8-bit values of shape (colours, rows, columns). Each is resampled when first
+        asked for, so that one slice's result need not wait for the whole scan.
+    """
+
+    slices: Axis
+    rows: Axis
+    columns: Axis
+    context: np.ndarray
+    plane: Callable[[int], np.ndarray]
+
+    def detached(self) -> "Placement":
+        """Resample every plane now, and let go of the image."""
+        return replace(self, plane=[self.plane(index) for index in range(self.slices.cells)].__getitem__)
+
+    def inputs(self, position: float, reach: tuple[float, float] = (-np.inf, np.inf)) -> np.ndarray:
+        """The network's input at a position in planes, looking no farther than `reach` for context."""
+        channels = []
+        for offset in self.context.clip(*reach).tolist():
+            at = min(max(position + offset, 0), self.slices.cells - 1)
+            below, above = self.plane(math.floor(at)), self.plane(math.ceil(at))
+            channels.append(below * np.float32((1 - at % 1) / 255) + above * np.float32(at % 1 / 255))
+        return np.concatenate(channels)
+
+
+def place(image: Image, grid: Grid) -> Placement:
+    """Put an image on a grid. One of the other kind is made to fit, for users who run a model anyway."""
+    if isinstance(image, Photo):
+        return _place_photo(image, grid)
+    if isinstance(grid, PhotoGrid):
+        grid = ScanGrid(size=grid.size, pixel_mm=0.1, slice_mm=0, context_mm=(0, 0, 0), window=WINDOWS["soft tissue"])
+    return _place_scan(image, grid)
+
+
+def _place_photo(photo: Photo, grid: Grid) -> Placement:
+    small = PIL.Image.fromarray(photo.pixels).resize(grid.size[::-1], PIL.Image.Resampling.BILINEAR, reducing_gap=2)
+    colours, copies = (small, 1) if isinstance(grid, PhotoGrid) else (small.convert("L"), grid.channels)
+    plane = np.atleast_3d(np.asarray(colours)).transpose(2, 0, 1).copy()
+    rows, columns = map(Axis.spanning, photo.shape, grid.size)
+    return Placement(Axis.spanning(1, 1), rows, columns, np.zeros(copies), lambda _: plane)
+
+
+def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
+    slice_mm = scan.geometry.spacing[0]
+    group = max(1, int(grid.slice_mm / slice_mm + 0.4))
+    slices = Axis(scan.shape[0], -(-scan.shape[0] // group), (group - 1) / 2, group)
+    rows, columns = _axes_around_body(scan, grid)
+    down, across = rows.shrinking(), columns.shrinking().T
+    low, high = grid.window
+
+    @cache
+    def plane(index: int) -> np.ndarray:
+        slab = scan.voxels[index * group : (index + 1) * group].astype(np.float32, order="C")
+        # Clipping before resampling makes a scan that was already clipped to the window the same input.
+        windowed = slab.clip(low, high, out=slab).mean(0) - low
+        resampled: np.ndarray = down @ windowed @ across * (255 / (high - low)) + 0.5
+        return resampled.astype(np.uint8)[None]
+
+    return Placement(slices, rows, columns, np.array(grid.context_mm) / (slice_mm * group), plane)
+
+
+def _axes_around_body(scan: Scan, grid: ScanGrid) -> tuple[Axis, Axis]:
+    tissue = scan.thinned() > max(_TISSUE_HU, grid.window[0])
+    lengths, spacing = np.array(scan.shape[1:]), np.array(scan.geometry.spacing[1:])
+    starts, ends = np.transpose([_bulk(tissue.sum((0, 2))), _bulk(tissue.sum((0, 1)))]) * lengths
+    # The middle 90% of a disc spans four fifths of its width.
+    body_mm = np.minimum((ends - starts) * 1.25, lengths) * spacing
+    steps = max(grid.pixel_mm, *(body_mm / grid.size)) / spacing
+    firsts = (starts + ends - 1) / 2 - steps * (np.array(grid.size) - 1) / 2
+    rows, columns = map(Axis, scan.shape[1:], grid.size, firsts.tolist(), steps.tolist())
+    return rows, columns
+
+
+def _bulk(profile: np.ndarray) -> np.ndarray:
+    """Where the middle 90% of a profile starts and ends, as fractions: the table and arms hardly move these."""
+    mass = np.concatenate([[0], np.cumsum(profile + 1e-6)])
+    return np.interp([0.05, 0.95], mass / mass[-1], np.linspace(0, 1, len(mass)))

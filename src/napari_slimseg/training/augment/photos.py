@@ -1,0 +1,50 @@
+"""Changes that are particular to photos of skin."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from napari_slimseg.training.augment.chance import Chance
+
+
+def fold_into_corners(points: Tensor, chance: Chance, share: float) -> None:
+    """Make some samples look only at one corner, mirrored to fill the frame: most often that is bare skin."""
+    corners, zooms = chance.each(-1, 1, channels=2).sign(), chance.each(0.25, 1)
+    for sample in chance.some(share):
+        folded = ((points[sample] * zooms[sample]) % 1 - 0.5).abs()
+        points[sample] = corners[sample] * (0.95 - folded)
+
+
+def vary_colour(inputs: Tensor, chance: Chance, strength: float) -> Tensor:
+    """Change saturation, white balance, exposure and the evenness of the light; darken some to deeper skin tones."""
+    if not strength:
+        return inputs
+    inputs = torch.lerp(inputs.mean(1, keepdim=True), inputs, chance.around(0.6 * strength).exp()).clamp(min=1e-3)
+    melanin = chance.each(0, strength) * chance.happens(0.15) * inputs.new_tensor([0.7, 0.95, 1.15]).view(3, 1, 1)
+    gamma = (chance.around(0.6 * strength) + chance.around(0.15 * strength, channels=3)).exp()
+    gain = chance.around(0.25 * strength) + chance.around(0.15 * strength, channels=3) - melanin
+    return (inputs.log() * gamma + gain + chance.field(0.08 * strength, knots=3)).exp()
+
+
+def add_artefacts(inputs: Tensor, chance: Chance, share: float) -> None:
+    """Draw hair, a ruler and a dermatoscope's dark rim, each on a share of the samples, in place."""
+    y, x = chance.coordinates()
+    for sample in chance.some(share):
+        along, across = _turned(y, x, chance, count=12)
+        offset, curl, phase = chance.uniform(-1, 1, 3, 12, 1, 1)
+        distance = (across + offset + 0.3 * curl * torch.sin(2 * along + 3 * phase)).abs()
+        hair = (1 - distance / chance.uniform(0.004, 0.016, 12, 1, 1)).clamp(min=0).amax(0)
+        inputs[sample] *= 1 - hair * chance.uniform(0.4, 1, 1)
+    for sample in chance.some(share / 2):
+        along, across = _turned(y, x, chance, count=1)
+        ticks = (along * chance.uniform(8, 20, 1) % 1 < 0.25) & ((across - chance.uniform(0.6, 0.9, 1)).abs() < 0.05)
+        inputs[sample] *= 1 - 0.8 * ticks
+    for sample in chance.some(share):
+        rim = torch.hypot(y * chance.uniform(0.7, 1, 1), x) - chance.uniform(0.85, 1.25, 1)
+        inputs[sample] *= 1 - torch.sigmoid(rim * chance.uniform(8, 60, 1)) * chance.uniform(0.7, 1, 1)
+
+
+def _turned(y: Tensor, x: Tensor, chance: Chance, count: int) -> tuple[Tensor, Tensor]:
+    angle = chance.uniform(0, 2 * math.pi, count, 1, 1)
+    return x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()

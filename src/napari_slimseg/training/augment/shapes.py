@@ -1,0 +1,42 @@
+"""Changes of shape and sharpness, which suit scans and photos alike."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_slimseg.training.augment.chance import Chance
+from napari_slimseg.training.recipes import Recipe
+
+
+def warped_points(chance: Chance, recipe: Recipe) -> Tensor:
+    """Where each output pixel looks in its input: (batch, 2, rows, columns), x then y, from -1 to 1."""
+    y, x = chance.coordinates()
+    aspect = chance.size[1] / chance.size[0]
+    angle = torch.deg2rad(chance.each(-recipe.rotation, recipe.rotation)) * chance.happens(0.5)
+    points = torch.cat([x * angle.cos() - y / aspect * angle.sin(), x * aspect * angle.sin() + y * angle.cos()], 1)
+    if recipe.flips:
+        points *= chance.each(-1, 1, channels=2).sign()
+    if recipe.warp:
+        points *= (chance.around(0.3 * recipe.warp) + chance.around(0.12 * recipe.warp, channels=2)).exp()
+        points += chance.around(0.14 * recipe.warp, channels=2)
+        points += chance.field(0.07 * recipe.warp, knots=6, channels=2) * chance.each(0, 1)
+    return points
+
+
+def resample(inputs: Tensor, targets: Tensor, points: Tensor, outside: str) -> tuple[Tensor, Tensor]:
+    grid = points.permute(0, 2, 3, 1)
+    inputs = functional.grid_sample(inputs, grid, "bilinear", outside, align_corners=False)
+    sampled = functional.grid_sample(targets[:, None].float(), grid, "nearest", outside, align_corners=False)
+    return inputs, sampled[:, 0].to(torch.uint8)
+
+
+def vary_texture(inputs: Tensor, chance: Chance, strength: float) -> None:
+    """Blur, sharpen and add noise, in place. Sharpening is the likelier, since warping has blurred."""
+    amounts = chance.each(-1, 0.8)
+    for sample in chance.some(0.5):
+        padded = functional.pad(inputs[sample], (1, 1, 1, 1), mode="replicate")
+        neighbours = (padded[:, 2:, 1:-1] + padded[:, :-2, 1:-1] + padded[:, 1:-1, 2:] + padded[:, 1:-1, :-2]) / 4
+        inputs[sample].lerp_(neighbours, amounts[sample])
+    levels = chance.each(0, 0.07 * strength)
+    for sample in chance.some(0.35):
+        inputs[sample] += chance.uniform(-1, 1, *inputs.shape[1:]) * levels[sample]

@@ -1,0 +1,119 @@
+"""Labelled images on a model's grid, and batches drawn from them."""
+
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.images import Image, Mask
+from napari_slimseg.models.grid import Axis, Grid, Placement, place
+
+UNKNOWN = 0xFFFF
+# Labels are kept finer than the grid, so that warping them does not round their edges twice.
+LABEL_ZOOM = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One image with its vouched labels.
+
+    Attributes
+    ----------
+    packed
+        For each slice with anything vouched for, its labels, compressed: whole data sets then fit in memory.
+    holding
+        For each class value, the slices that hold it.
+    known
+        For each slice, the share that is vouched for.
+    """
+
+    name: str
+    placement: Placement
+    packed: dict[int, bytes]
+    holding: dict[int, list[int]]
+    known: np.ndarray
+
+    def position(self, index: int) -> float:
+        return float(self.placement.slices.to_cells(np.array(index)))
+
+    def labels(self, index: int) -> np.ndarray:
+        """Class values at `LABEL_ZOOM` times the grid's size; `UNKNOWN` where nobody vouched."""
+        labels = np.frombuffer(zlib.decompress(self.packed[index]), np.uint16)
+        return labels.reshape(LABEL_ZOOM * self.placement.rows.cells, -1)
+
+    def only(self, slices: Collection[int]) -> "Example":
+        holding = {value: [index for index in held if index in slices] for value, held in self.holding.items()}
+        packed = {index: labels for index, labels in self.packed.items() if index in slices}
+        return replace(self, packed=packed, holding={value: held for value, held in holding.items() if held})
+
+
+def make_example(image: Image, mask: Mask, grid: Grid) -> Example:
+    if mask.labels.shape != image.shape:
+        raise SlimSegError(f"{image.name} has shape {image.shape}, but its mask {mask.labels.shape}; they must match.")
+    placement = place(image, grid).detached()
+    rows, columns = _nearest_pixels(placement.rows), _nearest_pixels(placement.columns)
+    outside = (rows < 0)[:, None] | (columns < 0)
+    stacked = (-1, *image.shape[-2:])
+    vouched = None if mask.vouched is None else mask.vouched.reshape(stacked)
+    packed: dict[int, bytes] = {}
+    holding: dict[int, list[int]] = {}
+    known = np.zeros(placement.slices.length)
+    for index, source in enumerate(mask.labels.reshape(stacked)):
+        if vouched is None or vouched[index].all():
+            labels = source[rows][:, columns].astype(np.uint16, order="C")
+            labels[outside] = 0
+        elif vouched[index].any():
+            labels = _partial_labels(source, vouched[index], placement, (rows, columns))
+        else:
+            continue
+        known[index] = (labels != UNKNOWN).mean()
+        packed[index] = zlib.compress(labels.tobytes(), 1)
+        for value in set(Mask(labels).values()) - {UNKNOWN}:
+            holding.setdefault(value, []).append(index)
+    return Example(image.name, placement, packed, holding, known)
+
+
+def _partial_labels(
+    source: np.ndarray, vouched: np.ndarray, placement: Placement, nearest: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    """Also fill the cells that a vouched pixel falls in, or a confirmed coronal slice could slip between two."""
+    rows, columns = nearest
+    labels = np.full((len(rows), len(columns)), UNKNOWN, np.uint16)
+    pixels = np.nonzero(vouched)
+    row, column = (
+        np.floor((axis.to_cells(index) + 0.5) * LABEL_ZOOM).astype(int)
+        for axis, index in zip((placement.rows, placement.columns), pixels, strict=True)
+    )
+    inside = (row >= 0) & (row < len(rows)) & (column >= 0) & (column < len(columns))
+    labels[row[inside], column[inside]] = source[pixels][inside]
+    known = vouched[rows][:, columns] & (rows >= 0)[:, None] & (columns >= 0)
+    np.copyto(labels, source[rows][:, columns], where=known, casting="unsafe")
+    return labels
+
+
+def _nearest_pixels(axis: Axis) -> np.ndarray:
+    """The image's pixel under each of the finer label cells; -1 outside the image."""
+    cells = (np.arange(LABEL_ZOOM * axis.cells) + 0.5) / LABEL_ZOOM - 0.5
+    pixels = np.rint(axis.to_pixels(cells)).astype(int)
+    return np.where((pixels >= 0) & (pixels < axis.length), pixels, -1)
+
+
+def draw_batch(
+    examples: Sequence[Example], size: int, foreground: float, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw inputs and labels. A share `foreground` is picked by class, so that small classes are seen as often."""
+    inputs, labels = [], []
+    for choice in random.choice(len(examples), size, replace=size > len(examples)):
+        example = examples[choice]
+        pools = list(example.holding.values())
+        pool = pools[random.integers(len(pools))] if pools and random.random() < foreground else list(example.packed)
+        # Weighting keeps the many thin lines of one confirmed coronal slice from drowning out an axial one.
+        weights = np.sqrt(example.known[pool]) + 1e-3
+        index = int(random.choice(pool, p=weights / weights.sum()))
+        # A scan may end anywhere, and then the context stops there.
+        reach = np.where(random.random(2) < 0.08, random.random(2) * (-2, 2), (-np.inf, np.inf))
+        inputs.append(example.placement.inputs(example.position(index), tuple(reach)))
+        labels.append(example.labels(index))
+    return np.stack(inputs), np.stack(labels)

@@ -1,0 +1,209 @@
+"""The training loop."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.images import Image
+from napari_slimseg.inference.runtimes import TorchRuntime
+from napari_slimseg.inference.segmenting import segment_slice
+from napari_slimseg.jobs import Progress
+from napari_slimseg.models.card import Card
+from napari_slimseg.networks.build import Segmenter, with_background
+from napari_slimseg.training.augment import augment
+from napari_slimseg.training.checkpoint import Checkpoint, Tally
+from napari_slimseg.training.examples import LABEL_ZOOM, UNKNOWN, Example, draw_batch
+from napari_slimseg.training.holdout import Split
+from napari_slimseg.training.losses import IGNORED, only_named, supervised_loss
+from napari_slimseg.training.optimisers import build_optimisers, learning_rate
+from napari_slimseg.training.ranks import Ranks
+from napari_slimseg.training.recipes import Recipe
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_SECONDS = 30
+_VALIDATIONS = 10
+_SLICES_TO_VALIDATE = 40
+# A step that took longer was interrupted, by a laptop's sleep for instance, and the budget should not pay for that.
+_LONGEST_STEP_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Step(Progress):
+    """`score` is the mean Dice on what is held back, when the step ended with a validation."""
+
+    number: int
+    seconds_left: float
+    loss: float
+    score: float | None
+    run: "Run" = field(repr=False)
+
+
+def training_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware computes in it; elsewhere it is emulated, and slower."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+class Run:
+    """Trains `network` in place, resuming from `checkpoint` if that exists.
+
+    What `split` holds back validates until the share `recipe.held_back_for` of the budget is spent, and is then
+    learned too. `named` are the class values that the labels speak of.
+    """
+
+    def __init__(
+        self,
+        network: Segmenter,
+        card: Card,
+        recipe: Recipe,
+        split: Split,
+        named: set[int],
+        ranks: Ranks,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.card, self.recipe, self.split, self.ranks, self.checkpoint = card, recipe, split, ranks, checkpoint
+        self.batch = recipe.batch
+        self.precision = training_precision(ranks.device)
+        self.network = network.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimisers = build_optimisers(network, recipe, self.precision)
+        self.steps_per_epoch = math.ceil(
+            sum(len(example.packed) for example in split.learn) / recipe.batch / ranks.count
+        )
+        self.named = [entry for entry in card.classes if entry.value in named]
+        self.is_named = torch.tensor([entry.value in named for entry in card.classes], device=ranks.device)
+        self.targets = np.full(UNKNOWN + 1, IGNORED, np.uint8)
+        self.targets[[0, *(entry.value for entry in self.named)]] = range(len(self.named) + 1)
+        self.tally, self.best = Tally(), dict[str, Tensor]()
+        if checkpoint and checkpoint.path.exists():
+            self.tally, self.best = checkpoint.restore(network, self.optimisers)
+        self.shared_network = ranks.share_gradients(network)
+
+    @property
+    def done(self) -> float:
+        """The share used of the tightest budget."""
+        recipe, tally = self.recipe, self.tally
+        used = (tally.seconds / 60, tally.step, tally.step / self.steps_per_epoch)
+        budgets = (recipe.minutes, recipe.steps, recipe.epochs)
+        return min(1, max((part / whole for part, whole in zip(used, budgets, strict=True) if whole), default=1))
+
+    @property
+    def holding_back(self) -> bool:
+        return bool(self.split.held_back) and self.tally.validations < _VALIDATIONS
+
+    def steps(self) -> Iterator[Step]:
+        """Train until the budget is spent. Stopping at any step is safe."""
+        tally, saved_at, ticked = self.tally, self.tally.seconds, time.monotonic()
+        if self.card.parent and self.holding_back and not tally.before:
+            tally.before = self._held_back_dice()
+        while self.done < 1:
+            loss = self._step_that_fits()
+            elapsed, ticked = min(time.monotonic() - ticked, _LONGEST_STEP_SECONDS), time.monotonic()
+            tally.step, tally.seconds = tally.step + 1, tally.seconds + self.ranks.highest(elapsed)
+            due = min(int(self.done / self.recipe.held_back_for * _VALIDATIONS), _VALIDATIONS)
+            # Training goes on from the latest weights, not the best, so theirs is the score that counts.
+            moving_on = due == _VALIDATIONS and self.recipe.held_back_for < 1
+            score = self.validate(keep=moving_on) if self.holding_back and due > tally.validations else None
+            tally.validations = due
+            if self.checkpoint and self.ranks.leads and tally.seconds - saved_at > _CHECKPOINT_SECONDS:
+                self.checkpoint.save(tally, self.network, self.best, self.optimisers)
+                saved_at = tally.seconds
+            yield Step("Training", self.done, tally.step, tally.seconds * (1 / self.done - 1), loss, score, self)
+
+    def validate(self, *, keep: bool = False) -> float:
+        """Score the current weights, and keep them if they are the best so far."""
+        dice = self._held_back_dice()
+        score = fmean(dice.values()) if dice else 1
+        if keep or not self.tally.after or score >= fmean(self.tally.after.values()):
+            self.tally.after = dice
+            self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
+        return score
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The weights that validated best or, once there is nothing left to validate on, the latest."""
+        return {name: value.cpu().numpy() for name, value in (self.best or self.network.state_dict()).items()}
+
+    def preview(self, image: Image, index: int) -> np.ndarray:
+        """One slice's labels by the current weights. Call it between steps."""
+        runtime = TorchRuntime(self.network, self.card.grid.size, str(self.ranks.device))
+        return segment_slice(image, self.card, runtime, index)
+
+    def _step_that_fits(self) -> float:
+        while True:
+            try:
+                return self._step()
+            except torch.OutOfMemoryError as error:
+                if self.batch == 1 or self.ranks.count > 1:
+                    raise SlimSegError("The GPU is out of memory; use a smaller batch or size, or the CPU.") from error
+            self.network.zero_grad()
+            self.batch //= 2
+            log.warning("The GPU ran out of memory; training goes on with batches of %d.", self.batch)
+
+    def _step(self) -> float:
+        recipe = self.recipe
+        if not self.holding_back and self.best:
+            self.best = {}
+        examples = self.split.learn if self.holding_back else self.split.everything
+        # Seeding by step makes a resumed run the same as an unbroken one.
+        random = np.random.default_rng([recipe.seed, self.tally.step, self.ranks.own])
+        batch = self._on_device(*draw_batch(examples, self.batch, recipe.foreground, random))
+        inputs, targets = augment(*batch, self.card.grid, recipe, int(random.integers(2**63)))
+        self.network.train()
+        for layer in self.network.modules() if recipe.freeze_statistics else ():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        loss = supervised_loss(self._forward(self.shared_network, inputs), targets, recipe)
+        loss.backward()
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), 5, foreach=True).isfinite():
+            raise SlimSegError(f"The loss diverged at step {self.tally.step + 1}; train with a lower learning rate.")
+        rate = learning_rate(recipe, self.done, self.tally.step // self.steps_per_epoch)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["share"]
+            optimiser.step()
+            optimiser.zero_grad()
+        return loss.item()
+
+    def _on_device(self, inputs: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+        device = self.ranks.device
+        return torch.from_numpy(inputs).to(device), torch.from_numpy(self.targets.take(labels)).to(device)
+
+    def _forward(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
+            outputs = network(inputs.contiguous(memory_format=torch.channels_last))
+        return [only_named(logits, self.is_named) for logits in outputs]
+
+    def _held_back_dice(self) -> dict[str, float]:
+        """Mean Dice on the grid by class name, over the cases whose held-back labels hold the class."""
+        self.network.eval()
+        tables = torch.stack([self._confusion(example) for example in self.split.held_back])
+        true, predicted = tables.sum(2), tables.sum(1)
+        dice = torch.where(true > 0, 2 * tables.diagonal(dim1=1, dim2=2) / (true + predicted), torch.nan)
+        means = zip(self.named, dice.nanmean(0)[1:].tolist(), strict=True)
+        return {entry.name: round(mean, 4) for entry, mean in means if not math.isnan(mean)}
+
+    @torch.no_grad()
+    def _confusion(self, example: Example) -> Tensor:
+        count = len(self.named) + 1
+        table = torch.zeros(count * count)
+        slices: Sequence[int] = list(example.packed)[:: 1 + len(example.packed) // _SLICES_TO_VALIDATE]
+        for start in range(0, len(slices), self.batch):
+            batch = slices[start : start + self.batch]
+            inputs, targets = self._on_device(
+                np.stack([example.placement.inputs(example.position(index)) for index in batch]),
+                np.stack([example.labels(index)[::LABEL_ZOOM, ::LABEL_ZOOM] for index in batch]),
+            )
+            predicted = with_background(self._forward(self.network, inputs)[0]).max(1).indices
+            table += (targets.long() * count + predicted)[targets != IGNORED].bincount(minlength=count * count).cpu()
+        return table.view(count, count)

@@ -1,0 +1,83 @@
+"""Optimisers and learning-rate schedules."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from napari_slimseg.networks.build import Segmenter
+from napari_slimseg.training.recipes import Recipe
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum with orthogonalised updates (Jordan et al., 2024), scaled to take AdamW's learning rates.
+
+    torch's own takes no convolutions and always computes in bfloat16, which most CPUs only emulate.
+    """
+
+    def __init__(self, groups: Iterable[dict[str, Any]], weight_decay: float, precision: torch.dtype) -> None:
+        super().__init__(groups, {"weight_decay": weight_decay})
+        self.precision = precision
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in (weight for weight in group["params"] if weight.grad is not None):
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 0.07)
+                direction = _orthogonalised(weight.grad.lerp(momentum, 0.93).flatten(1).to(self.precision))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(direction.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(direction.shape) ** 0.5)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Bring every singular value near 1 by Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix
+
+
+def build_optimisers(network: Segmenter, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
+    """Each parameter group has a `share` of the scheduled learning rate."""
+
+    pretrained = (part for part in network.modules() if hasattr(part, "pretrained_cfg"))
+    shares = {weight: recipe.encoder_rate for encoder in pretrained for weight in encoder.parameters()}
+    shares |= {weight: recipe.head_rate for head in network.heads().values() for weight in head.parameters()}
+
+    def groups(weights: list[nn.Parameter]) -> list[dict[str, Any]]:
+        return [
+            {"params": [weight for weight in weights if shares.get(weight, 1) == share], "share": share}
+            for share in sorted({1, *shares.values()})
+        ]
+
+    everything = list(network.parameters())
+    if recipe.optimiser == "sgd":
+        return [torch.optim.SGD(groups(everything), momentum=0.99, nesterov=True, weight_decay=recipe.weight_decay)]
+    if recipe.optimiser == "adamw":
+        return [torch.optim.AdamW(groups(everything), weight_decay=recipe.weight_decay, fused=True)]
+    matrices = [weight for weight in everything if _is_matrix(weight)]
+    rest = [weight for weight in everything if not _is_matrix(weight)]
+    return [
+        Muon(groups(matrices), recipe.weight_decay, precision),
+        torch.optim.AdamW(groups(rest), betas=(0.9, 0.99), weight_decay=0, fused=True),
+    ]
+
+
+def _is_matrix(weight: Tensor) -> bool:
+    return weight.ndim == 4 and min(weight.shape[:2]) >= 16
+
+
+def learning_rate(recipe: Recipe, done: float, epoch: int) -> float:
+    """The rate when a share `done` of the run is over."""
+    if recipe.schedule == "polynomial":
+        return recipe.learning_rate * math.pow(1 - done, 0.9)
+    if recipe.schedule == "cyclic":
+        floor, half_period = 1e-5, 50
+        return floor + (recipe.learning_rate - floor) * (1 + math.cos(math.pi * epoch / half_period)) / 2
+    return recipe.learning_rate * min(0.02 + done / 0.03, 1, (1 - done) / 0.8)

@@ -1,0 +1,100 @@
+"""Everything that decides how a network is trained, and the named sets of such choices."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.images.image import Kind
+from napari_slimseg.models.grid import Side
+from napari_slimseg.settings import Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Recipe(Settings):
+    """How to train. docs/training.md explains each setting."""
+
+    kind: Kind
+    architecture: str
+    pretrained: bool = True
+
+    size: tuple[Side, Side]
+    pixel_mm: float | None = Field(default=None, gt=0)
+    window: tuple[float, float] | None = None
+    slice_mm: float = Field(default=3, ge=0)
+    context_mm: tuple[float, ...] = (-15, -5, 0, 5, 15)
+
+    minutes: float | None = Field(default=None, gt=0)
+    steps: int | None = Field(default=None, ge=1)
+    epochs: int | None = Field(default=None, ge=1)
+    batch: int = Field(default=8, ge=1)
+    optimiser: Literal["muon", "adamw", "sgd"] = "muon"
+    learning_rate: float = Field(default=3e-3, gt=0)
+    encoder_rate: Share = 1
+    head_rate: float = Field(default=6, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    schedule: Literal["linear", "polynomial", "cyclic"] = "linear"
+    freeze_statistics: bool = False
+    dice: Literal["batch", "image"] = "batch"
+    output_weights: tuple[float, ...] = (1, 0, 0.3, 0.2)
+    seed: int = Field(default=0, ge=0)
+
+    foreground: Share = 0.75
+    flips: bool = False
+    rotation: float = Field(default=15, ge=0, le=180)
+    warp: float = Field(default=1, ge=0, le=2)
+    lighting: float = Field(default=1, ge=0, le=2)
+    artefacts: Share = 0
+    decoys: Share = 0
+    tumours: Share = 0
+
+    held_back_for: float = Field(default=1, gt=0, le=1)
+    remove_islands: bool = True
+    protocol: Literal["holdout", "5-fold", "5-repeat"] = "holdout"
+
+
+_CT = Recipe(
+    kind="scan", architecture="d2mlp-compact", size=(160, 192), minutes=30, learning_rate=7e-3, encoder_rate=0.4
+)
+_PHOTO = Recipe(
+    kind="photo", architecture="nmode-compact", size=(192, 192), minutes=20, batch=16, learning_rate=2e-3,
+    encoder_rate=0.3, dice="image", flips=True, rotation=180,
+)  # fmt: skip
+
+RECIPES: Mapping[str, Recipe] = {
+    "ct": _CT,
+    "photo": _PHOTO,
+    "abdomen": _CT.changed(pixel_mm=2, window=(-125, 275), warp=1.3, artefacts=0.25, decoys=0.04),
+    "liver": _CT.changed(pixel_mm=2, window=(-40, 160), artefacts=0.1, tumours=0.3, decoys=0.04),
+    "skin": _PHOTO.changed(artefacts=0.2, decoys=0.05),
+    "ct-fine-tune": _CT.changed(
+        minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=1e-3, weight_decay=0, freeze_statistics=True,
+        warp=0.5, lighting=0.5, rotation=8, held_back_for=0.6,
+    ),
+    "photo-fine-tune": _PHOTO.changed(
+        minutes=1, batch=8, optimiser="adamw", learning_rate=5e-4, encoder_rate=1, weight_decay=0, lighting=0.5,
+        held_back_for=0.6,
+    ),
+    "d2mlp-paper": _CT.changed(
+        architecture="d2mlp", size=(512, 512), slice_mm=0, context_mm=(0,), minutes=None, steps=1000 * 250, batch=14,
+        optimiser="sgd", learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=3e-5, schedule="polynomial",
+        output_weights=(8 / 15, 4 / 15, 2 / 15, 1 / 15), foreground=1 / 3, remove_islands=False, protocol="5-fold",
+    ),
+    "nmode-paper": _PHOTO.changed(
+        architecture="unet-euler", size=(256, 256), minutes=None, epochs=300, batch=8, optimiser="adamw",
+        learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=0.01, schedule="cyclic",
+        output_weights=(1, 0.5, 0.4, 0.3, 0.2, 0.1), warp=0, lighting=0, seed=42, remove_islands=False, protocol="5-repeat",
+    ),
+}  # fmt: skip
+
+
+def find_recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise SlimSegError(f"There is no recipe named {name!r}; choose from {', '.join(RECIPES)}.")
+    return RECIPES[name]
+
+
+def default_recipe(kind: str, *, fine_tuning: bool) -> Recipe:
+    return RECIPES[{"scan": "ct", "photo": "photo"}[kind] + ("-fine-tune" if fine_tuning else "")]

@@ -1,0 +1,103 @@
+import csv
+import io
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import ball, upright_scan
+
+from napari_slimseg.analysis.measurements import measure
+from napari_slimseg.analysis.scores import Agreement, compare, summarise, wilcoxon
+from napari_slimseg.analysis.tables import to_csv
+from napari_slimseg.images import Mask, Photo
+from napari_slimseg.images.classes import class_table
+
+SPACING = (2.5, 0.8, 1.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_agree_with_monai(seed):
+    from monai import metrics
+
+    random = np.random.default_rng(seed)
+    shape = (20, 50, 40)
+    regions = [
+        ball(shape, random.uniform(0.2, 0.8, 3) * shape, 18, SPACING) | ball(shape, (3, 9, 9), 4 + size)
+        for size in (0, 2)
+    ]
+    geometry = upright_scan(regions[0], SPACING).geometry
+    (ours,) = compare("case", *(Mask(region.astype(np.uint8), (), geometry) for region in regions), {"a": [1]})
+    tensors = [torch.tensor(region)[None, None] for region in regions]
+    assert ours.dice == pytest.approx(metrics.compute_dice(*tensors).item())
+    assert ours.iou == pytest.approx(metrics.compute_iou(*tensors).item())
+    assert ours.hausdorff95 == pytest.approx(
+        metrics.compute_hausdorff_distance(*tensors, percentile=95, spacing=SPACING).item(), rel=1e-5
+    )
+    mean = metrics.compute_average_surface_distance(*tensors, symmetric=True, spacing=SPACING)
+    assert ours.surface_distance == pytest.approx(mean.item(), rel=1e-5)
+
+
+def test_the_rule_for_empty_masks():
+    missed, found = compare(
+        "case", Mask(np.array([[0, 2]])), Mask(np.array([[1, 2]])), {"a": [1], "b": [2], "neither": [3]}
+    )
+    assert (missed.dice, found.dice, found.hausdorff95) == (0, 1, 0)
+    assert math.isnan(missed.hausdorff95)
+
+
+def test_iou_by_image_and_pooled():
+    summary = summarise([Agreement("small", "a", 0, 10, 10), Agreement("large", "a", 80, 80, 80, 2, 1)])["a"]
+    assert (summary.iou, summary.pooled_iou, summary.hausdorff95) == (0.5, 0.8, 2)
+
+
+def test_wilcoxon_of_six_wins_in_six():
+    better, worse = ([Agreement(str(case), "a", 50 + lead * case, 100, 100) for case in range(1, 7)] for lead in (1, 0))
+    assert wilcoxon(better, worse) == pytest.approx((6, 0.035, 2 / 64))
+    assert wilcoxon(better, better)[2] == 1
+
+
+def test_spheres_in_a_scan():
+    shape = (30, 120, 90)
+    big, small, edge = (
+        ball(shape, centre, radius, SPACING)
+        for centre, radius in (((15, 40, 30), 20), ((15, 100, 70), 8), ((0, 100, 20), 9))
+    )
+    voxels = np.where(big, 60 + 10 * (-1) ** np.arange(90), 0)
+    scan = upright_scan(voxels, SPACING)
+    classes = class_table({1: "liver tumour", 2: "kidney", 3: "absent"})
+    together, first, second, kidney = measure(
+        scan, Mask(((big | small) + 2 * edge).astype(np.uint8), classes, scan.geometry)
+    )
+    assert first["volume_ml"] == pytest.approx(4 / 3 * math.pi * 2**3, rel=0.01)
+    assert (first["mean_hu"], first["sd_hu"]) == pytest.approx((60, 10), abs=0.1)
+    assert (first["axial_diameter_mm"], second["axial_diameter_mm"]) == pytest.approx((40, 16), abs=1.1)
+    assert together["volume_ml"] == pytest.approx(first["volume_ml"] + second["volume_ml"])
+    assert (together["cut_off"], kidney["cut_off"]) == (False, True)
+    assert kidney["volume_ml"] > 1
+
+
+def test_shapes_on_skin():
+    disc = ball((300, 300), (150, 150), 100)
+    pixels = np.zeros((300, 300, 3), np.uint8)
+    (round_,) = measure(Photo("a", pixels), Mask(disc.astype(np.uint8)), pixel_mm=0.1)
+    assert (round_["area_mm2"], round_["diameter_mm"]) == pytest.approx((100 * math.pi, 20), rel=0.01)
+    assert (round_["asymmetry"], round_["border_irregularity"], round_["colour_spread"]) == pytest.approx(
+        (0, 1, 0), abs=0.02
+    )
+
+    # A right isosceles triangle mirrors onto itself about one axis, and keeps two thirds of itself about the other.
+    triangle = np.pad(np.tri(280, dtype=np.uint8), 10)
+    pixels[::2] = 255
+    (pointed,) = measure(Photo("a", pixels), Mask(triangle))
+    assert pointed["asymmetry"] == pytest.approx(1 / 6, abs=0.01)
+    assert pointed["border_irregularity"] == pytest.approx((2 + 2**0.5) ** 2 / (2 * math.pi), rel=0.11)
+    assert pointed["colour_spread"] == pytest.approx(50, abs=0.5)
+    assert pointed["area_px2"] == triangle.sum()
+
+
+def test_names_never_become_formulas():
+    names = ["=1+1", "+x", "-x", "@x", " =x", 'a,"b"']
+    rows = list(csv.DictReader(io.StringIO(to_csv([{"name": name, "value": -1.5} for name in names]))))
+    assert [row["name"] for row in rows] == ["'=1+1", "'+x", "'-x", "'@x", "' =x", 'a,"b"']
+    assert float(rows[0]["value"]) == -1.5

@@ -1,0 +1,229 @@
+import csv
+import io
+import json
+import shutil
+
+import nibabel
+import numpy as np
+import PIL.Image
+import pytest
+from helpers import assert_organs_in_place, dice
+
+from napari_slimseg import load_model, open_mask, save_mask
+from napari_slimseg.plugin.samples import SAMPLE_CT
+
+TINY = ("--architecture", "unext-s-euler", "--set", "size=[32,32]", "--set", "batch=4")
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def listing(folder):
+    return sorted(
+        path.relative_to(folder).as_posix() for path in folder.rglob("*_seg*") if ".slimseg" not in path.parts
+    )
+
+
+def test_a_mixed_folder_is_mirrored_and_a_bad_file_stops_nothing(tmp_path, lesion, slimseg):
+    photo, truth = lesion
+    for name in ("a/x.jpg", "a/x.png", "b/x.png", "b/x_seg.png"):
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        PIL.Image.fromarray(photo.pixels).save(tmp_path / "in" / name)
+    shutil.copy(SAMPLE_CT, tmp_path / "in/ct.nii.gz")
+    (tmp_path / "in/[red]bad.nii.gz").write_bytes(SAMPLE_CT.read_bytes()[:9999])
+    (tmp_path / "in/notes.txt").write_text("hello")
+    status, _, errors = slimseg("segment", tmp_path / "in", "-o", tmp_path / "out")
+    assert status == 1
+    assert errors.count("\n") == 1
+    assert "[red]bad.nii.gz is damaged" in errors
+    assert listing(tmp_path / "out") == ["a/x_jpg_seg.png", "a/x_png_seg.png", "b/x_seg.png", "ct_seg.nii.gz"]
+    assert_organs_in_place(open_mask(tmp_path / "out/ct_seg.nii.gz"))
+    assert dice(np.asarray(PIL.Image.open(tmp_path / "out/b/x_seg.png")) == 255, truth) > 0.9
+
+
+def test_equal_names_from_several_inputs_never_collide(photo_folder, tmp_path, slimseg):
+    other = shutil.copytree(photo_folder / "images", photo_folder / "other")
+    assert slimseg("segment", photo_folder / "images/case0.png", other / "case0.png", "-o", tmp_path / "out")[0] == 0
+    assert listing(tmp_path / "out") == ["images/case0_seg.png", "other/case0_seg.png"]
+
+
+def test_what_is_done_is_skipped_and_nothing_else_is_replaced_unasked(photo_folder, tmp_path, slimseg):
+    command = ("segment", photo_folder / "images", "-o", photo_folder / "images")
+    assert slimseg(*command)[0] == 0
+    status, output, _ = slimseg(*command)
+    assert (status, output.count("done before")) == (0, 6)
+
+    corrected = photo_folder / "images/case1_seg.png"
+    PIL.Image.new("L", (150, 200)).save(corrected)
+    for other in ((), ("--model", "skin-d2mlp")):
+        status, _, errors = slimseg(*command, *other)
+        assert (status, errors.count("exists already")) == (1, 6 if other else 1)
+    assert not open_mask(corrected).labels.any()
+    assert slimseg(*command, "--overwrite")[0] == 0
+    assert open_mask(corrected).labels.any()
+
+
+def test_an_input_is_never_overwritten(photo_folder, slimseg):
+    folder = photo_folder / "images"
+    named_like_a_mask = shutil.copy(folder / "case0.png", folder / "case0_seg.png")
+    status, _, errors = slimseg("segment", folder / "case0.png", named_like_a_mask, "-o", folder, "--overwrite")
+    assert status == 1
+    assert "is an input" in errors
+    assert named_like_a_mask.read_bytes() == (folder / "case0.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "written"), [("nrrd", "example_ct_seg.seg.nrrd"), ("stl", "example_ct_seg_5_liver.stl")]
+)
+def test_formats(tmp_path, slimseg, name, written):
+    assert slimseg("segment", SAMPLE_CT, "-o", tmp_path, "--format", name)[0] == 0
+    assert written in listing(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("missing.nii",), "missing.nii does not exist"),
+        ((__file__,), "is not NIfTI"),
+        ((SAMPLE_CT, "--model", "nope"), "one of ct-organs"),
+        ((SAMPLE_CT, "--model", "skin-nmode"), "add --force"),
+        ((SAMPLE_CT, "--format", "png"), "not a format for the mask of a scan"),
+    ],
+)
+def test_refusals(tmp_path, slimseg, arguments, cause):
+    status, _, errors = slimseg("segment", *arguments, "-o", tmp_path / "out")
+    assert status == 1
+    assert cause in errors
+    assert not (tmp_path / "out").exists()
+
+
+def test_evaluate_matches_classes_by_name_and_grids_by_position(tmp_path, ct_mask, slimseg):
+    save_mask(ct_mask, tmp_path / "truth/a.nii.gz")
+    renumbered = tuple(entry.changed(value=9 - entry.value) for entry in ct_mask.classes)
+    save_mask(
+        ct_mask.renumbered({value: 9 - value for value in range(1, 9)}, renumbered), tmp_path / "ours/a_seg.seg.nrrd"
+    )
+    truth = nibabel.load(tmp_path / "truth/a.nii.gz")
+    nibabel.save(truth.as_reoriented([[2, -1], [0, 1], [1, -1]]), tmp_path / "truth/a.nii.gz")
+    status, output, _ = slimseg("evaluate", tmp_path / "ours", tmp_path / "truth", "--csv")
+    assert status == 0
+    assert {(row["dice"], row["hausdorff95"]) for row in rows_of(output)} == {("1.0000", "0.0000")}
+    grouped = slimseg("evaluate", tmp_path / "ours", tmp_path / "truth", "--csv", "--group", "kidneys=3,4")[1]
+    assert [row["class"] for row in rows_of(grouped)] == ["kidneys"] * 2
+
+
+def test_evaluate_compares_two_sets_and_misses_no_case(photo_folder, tmp_path, slimseg):
+    slimseg("segment", photo_folder / "images", "-o", tmp_path / "ours")
+    status, output, _ = slimseg(
+        "evaluate", tmp_path / "ours", photo_folder / "masks", "--against", photo_folder / "masks"
+    )
+    assert status == 0
+    assert "on 6 cases" in output
+    assert "p = 0.03125" in output
+    (tmp_path / "ours/case3_seg.png").unlink()
+    status, _, errors = slimseg("evaluate", tmp_path / "ours", photo_folder / "masks")
+    assert status == 1
+    assert "case3.png has no single prediction" in errors
+
+
+def test_measure_one_image_or_a_folder(photo_folder, slimseg):
+    area = np.count_nonzero(PIL.Image.open(photo_folder / "masks/case0.png"))
+    output = slimseg(
+        "measure", photo_folder / "images/case0.png", photo_folder / "masks/case0.png", "--csv", "--pixel-mm", 2
+    )[1]
+    assert float(rows_of(output)[0]["area_mm2"]) == 4 * area
+    assert [float(row["area_px2"]) for row in rows_of(slimseg("measure", photo_folder, "--csv")[1])] == [area] * 6
+    assert sorted(path.name for path in photo_folder.iterdir()) == ["images", "masks"]
+
+
+def test_models(slimseg):
+    rows = {row["name"]: row for row in rows_of(slimseg("models", "--csv")[1])}
+    assert rows["ct-liver-d2mlp"]["classes"] == "1 liver, 2 liver tumour"
+    assert rows["skin-nmode"]["score"].startswith("IoU 0.")
+    assert "ege-unet-multistep" in slimseg("models", "--architectures")[1]
+
+
+def test_train_then_segment_with_the_result(photo_folder, tmp_path, slimseg):
+    assert (
+        slimseg(
+            "train", photo_folder, "-o", tmp_path / "mine", *TINY, "--set", "steps=80", "--set", "learning_rate=0.01"
+        )[0]
+        == 0
+    )
+    assert load_model(tmp_path / "mine").graph.exists()
+    assert str(tmp_path) not in (tmp_path / "mine/card.json").read_text()
+    slimseg("segment", photo_folder / "images", "-o", tmp_path / "out", "--model", tmp_path / "mine")
+    assert float(rows_of(slimseg("evaluate", tmp_path / "out", photo_folder / "masks", "--csv")[1])[-1]["dice"]) > 0.85
+    assert "exists already" in slimseg("train", photo_folder, "-o", tmp_path / "mine")[2]
+
+
+def test_fine_tune_on_an_nnunet_folder_with_an_ignore_label(tmp_path, ct_mask, slimseg):
+    source = nibabel.load(SAMPLE_CT)
+    labels = np.full(source.shape, 9, np.uint8)
+    labels[..., 85::6] = ct_mask.geometry.as_stored(ct_mask.labels)[..., 85::6]
+    for name, image in (("imagesTr/a_0000", source), ("labelsTr/a", nibabel.Nifti1Image(labels, source.affine))):
+        (tmp_path / name).parent.mkdir()
+        nibabel.save(image, tmp_path / f"{name}.nii.gz")
+    names = {entry.name: entry.value for entry in ct_mask.classes} | {"background": 0, "ignore": 9}
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": names}))
+    status, output, _ = slimseg(
+        "train", tmp_path, "-o", tmp_path / "tuned", "--from", "ct-organs-d2mlp", "--minutes", 0.02
+    )
+    assert status == 0
+    assert "Dice on 1 of 5 slices of one scan" in output
+    assert load_model(tmp_path / "tuned").card.classes == ct_mask.classes
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--recipe", "nope"), "choose from ct, photo"),
+        (("--architecture", "nope"), "choose from d2mlp"),
+        (("--set", "nope=1"), "nope"),
+        (("--minutes", 0), "greater than 0"),
+        (("--recipe", "abdomen"), "is a photo"),
+        (("--from", "skin-nmode", "--architecture", "unet"), "fine-tuning"),
+        (("--validate", "nope*", *TINY), "No case matches"),
+    ],
+)
+def test_train_refusals(photo_folder, tmp_path, slimseg, arguments, cause):
+    status, _, errors = slimseg("train", photo_folder, "-o", tmp_path / "mine", *arguments)
+    assert status == 1
+    assert cause in errors
+
+
+@pytest.mark.slow
+def test_the_nmode_papers_protocol_gives_a_mean_and_a_deviation(photo_folder, tmp_path, slimseg):
+    assert (
+        slimseg("train", photo_folder, "-o", tmp_path / "row", "--recipe", "nmode-paper", *TINY, "--set", "epochs=30")[
+            0
+        ]
+        == 0
+    )
+    scores = [
+        float(row["pooled_iou"]) for row in rows_of((tmp_path / "row/scores.csv").read_text()) if row["class"] == "mean"
+    ]
+    assert scores[5:] == pytest.approx([np.mean(scores[:5]), np.std(scores[:5], ddof=1)], abs=1e-3)
+    assert scores[5] > 0.3
+
+
+@pytest.mark.slow
+def test_the_d2mlp_papers_protocol_runs_on_the_flare_layout(tmp_path, ct_mask, slimseg):
+    source = nibabel.load(SAMPLE_CT)
+    labels = nibabel.Nifti1Image(ct_mask.geometry.as_stored(ct_mask.labels == 5).astype(np.uint8), source.affine)
+    for index in range(5):
+        for name, image in ((f"TrainingImg/train_00{index}_0000", source), (f"TrainingMask/train_00{index}", labels)):
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            nibabel.save(image.slicer[:, :, 90 + index : 94 + index], tmp_path / f"{name}.nii.gz")
+    small = (
+        "size=[64,64]",
+        "widths=[8,8,8,8,8]",
+        "encoder_depths=[1,0,0,0,1]",
+        "decoder_depths=[0,0,0,0]",
+        "batch=2",
+        "steps=3",
+    )
+    settings = [word for setting in small for word in ("--set", setting)]
+    assert slimseg("train", tmp_path, "-o", tmp_path / "row", "--recipe", "d2mlp-paper", *settings)[0] == 0
+    assert [row["run"] for row in rows_of((tmp_path / "row/scores.csv").read_text())][:7] == [*"12345", "mean", "SD"]

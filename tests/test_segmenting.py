@@ -1,0 +1,223 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import permutations, product
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+from helpers import assert_organs_in_place, ball, dice, upright_scan
+
+from napari_slimseg import SlimSegError, load_model, open_image, save_mask, segment
+from napari_slimseg.errors import UnsuitableImageError
+from napari_slimseg.images import Photo
+from napari_slimseg.inference.cleanup import remove_islands
+from napari_slimseg.inference.comparison import comparing
+from napari_slimseg.inference.prediction import winners
+from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime, runtime_for
+from napari_slimseg.inference.segmenting import Options
+from napari_slimseg.jobs import finish
+from napari_slimseg.models.store import SHIPPED, shipped_models
+from napari_slimseg.plugin.samples import SAMPLE_CT
+
+NAMES = [model.name for model in shipped_models()]
+
+
+@pytest.fixture
+def own_model(tmp_path):
+    return shutil.copytree(SHIPPED / "skin-nmode", tmp_path / "mine")
+
+
+def test_five_small_models_are_shipped_with_complete_cards():
+    assert sorted(NAMES) == ["ct-liver-d2mlp", "ct-organs-d2mlp", "ct-organs-nmode", "skin-d2mlp", "skin-nmode"]
+    assert sum(file.stat().st_size for file in SHIPPED.rglob("*")) < 30e6
+    for model in shipped_models():
+        card = model.card
+        assert all((card.data, card.terms, card.command, card.scores, card.limits))
+        assert ("non-commercial research only" in card.terms) == (card.grid.kind == "scan")
+
+
+@pytest.mark.parametrize("quality", ["fast", "best"])
+@pytest.mark.parametrize("model", ["ct-organs-d2mlp", "ct-organs-nmode"])
+def test_organs_land_where_they_are(ct, model, quality):
+    assert_organs_in_place(segment(ct, model, quality=quality))
+
+
+def test_the_liver_model_finds_the_same_liver(ct, ct_mask):
+    assert dice(segment(ct, "ct-liver-d2mlp").labels > 0, ct_mask.labels == 5) > 0.8
+
+
+@pytest.mark.parametrize("model", ["skin-nmode", "skin-d2mlp"])
+def test_a_lesion_is_found_and_bare_skin_has_none(lesion, model, caplog):
+    photo, truth = lesion
+    assert dice(segment(photo, model).labels == 1, truth) > 0.9
+    assert not segment(Photo("bare", photo.pixels[:100, :130]), model).labels.any()
+    assert "found nothing in bare" in caplog.text
+
+
+@pytest.mark.parametrize("series", ["ge_tilt_uneven", "philips_tilt"])
+@pytest.mark.parametrize("model", [name for name in NAMES if name.startswith("ct")])
+def test_a_head_has_no_abdominal_organ(formats, model, series):
+    assert not segment(open_image(formats / "dicom" / series), model).labels.any()
+
+
+def test_all_48_axis_orders_give_one_mask(tmp_path):
+    source = nibabel.load(SAMPLE_CT).slicer[:, :, 92:96]
+    masks = []
+    for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
+        stored = source.as_reoriented(np.transpose([order, signs]))
+        nibabel.save(stored, tmp_path / "scan.nii")
+        mask = nibabel.load(*save_mask(segment(open_image(tmp_path / "scan.nii")), tmp_path / f"{len(masks)}.nii"))
+        assert mask.shape == stored.shape
+        assert np.array_equal(mask.affine, stored.affine)
+        masks.append(np.asarray(nibabel.as_closest_canonical(mask).dataobj))
+    assert np.count_nonzero(masks[0] == 5) > 3000
+    assert all(np.array_equal(mask, masks[0]) for mask in masks)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_graph_agrees_with_eager_torch(name, ct, lesion, tmp_path):
+    model = load_model(name)
+    eager = load_model(shutil.copytree(model.folder, tmp_path / name, ignore=shutil.ignore_patterns("*.onnx")))
+    assert isinstance(runtime_for(model, "cpu"), GraphRuntime)
+    assert isinstance(runtime_for(eager, "cpu"), TorchRuntime)
+    image = upright_scan(ct.voxels[:30], (3, 3, 3)) if name.startswith("ct") else lesion[0]
+    fast, slow = (segment(image, one, device="cpu").labels for one in (model, eager))
+    assert np.mean((fast == slow)[slow > 0]) > 0.999
+
+
+def test_thin_slices_an_off_centre_patient_and_clipped_values_change_little(ct, ct_mask):
+    top, expected = ct.voxels[:45], segment(upright_scan(ct.voxels[:45], (3, 3, 3))).labels
+    thin = segment(upright_scan(top.repeat(3, 0), (1, 3, 3))).labels[1::3]
+    moved = segment(upright_scan(np.pad(top, ((0, 0), (60, 0), (0, 70)), constant_values=-1000), (3, 3, 3))).labels[
+        :, 60:, :-70
+    ]
+    assert min(dice(thin == 5, expected == 5), dice(moved == 5, expected == 5)) > 0.96
+    assert np.array_equal(segment(replace(ct, voxels=ct.voxels.clip(-125, 275))).labels, ct_mask.labels)
+
+
+def test_a_flip_mends_a_wrong_header_and_is_undone_on_saving(ct, ct_mask):
+    mask = segment(replace(ct, voxels=ct.voxels[..., ::-1]).flip(2))
+    assert np.array_equal(mask.geometry.as_stored(mask.labels), ct.geometry.as_stored(ct_mask.labels[..., ::-1]))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda ct: replace(ct, voxels=(ct.voxels.clip(-1000, 1000) + 1000) / 2000), "Hounsfield"),
+        (lambda ct: replace(ct, voxels=(ct.voxels.clip(-200, 310) // 2 + 100).astype(np.uint8)), "Hounsfield"),
+        (lambda ct: replace(ct, voxels=(ct.voxels - ct.voxels.mean()) / ct.voxels.std()), "Hounsfield"),
+        (lambda ct: replace(ct, voxels=ct.voxels + 1024), "Hounsfield"),
+        (lambda ct: replace(ct, modality="MR"), "modality MR"),
+        (lambda ct: upright_scan(ct.voxels, (0.003,) * 3), "voxel spacing"),
+        (lambda ct: Photo.from_array("slice", ct.voxels[20].clip(0, 255)), "is a photo"),
+    ],
+)
+def test_an_unsuitable_image_gets_a_message_and_can_be_run_anyway(ct, change, cause):
+    image = change(upright_scan(ct.voxels[16:24], (3, 3, 3)) if cause != "is a photo" else ct)
+    with pytest.raises(UnsuitableImageError, match=cause):
+        segment(image, "ct-organs-d2mlp")
+    assert segment(image, "ct-organs-d2mlp", force=True).shape == image.shape
+
+
+def test_an_mr_without_a_modality_is_noticed(formats):
+    with pytest.raises(UnsuitableImageError, match="Hounsfield"):
+        segment(open_image(formats / "nifti/anatomical.nii"))
+
+
+def test_clean_up_keeps_a_second_tumour_in_the_liver_and_drops_strays():
+    shape = (20, 60, 60)
+    liver, stray = ball(shape, (10, 20, 20), 14), ball(shape, (10, 52, 52), 3)
+    tumours = ball(shape, (10, 14, 20), 4) | ball(shape, (10, 28, 20), 1)
+    labels = np.select([tumours | stray, liver], [2, 1])
+    probabilities = np.stack([np.where(labels == output, 200, 30 - output) for output in range(3)], 1).astype(np.uint8)
+    remove_islands(probabilities, load_model("ct-liver-d2mlp").card)
+    assert np.array_equal(winners(probabilities), labels * ~stray)
+
+
+def test_a_second_lesion_is_kept(lesion):
+    photo, truth = lesion
+    labels = segment(Photo("two", np.hstack([photo.pixels, photo.pixels[::-1]]))).labels
+    assert min(dice(labels[:, :800] > 0, truth), dice(labels[::-1, 800:] > 0, truth)) > 0.8
+
+
+def test_two_models_disagree_only_on_classes_that_both_know(ct, ct_mask):
+    organs, liver = load_model("ct-organs-d2mlp"), load_model("ct-liver-d2mlp")
+    ours, theirs = segment(ct, organs).labels, segment(ct, liver).labels
+    expected = (ours == 5) & (theirs == 0) | (ours == 0) & (theirs == 1)
+    assert expected.any()
+    assert np.array_equal(finish(comparing(ct, organs, liver, Options())), expected)
+
+
+def edit_card(folder, **changes):
+    (folder / "card.json").write_text(json.dumps(json.loads((folder / "card.json").read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda folder: (folder / "card.json").unlink(), "is not a SlimSeg model"),
+        (lambda folder: (folder / "card.json").write_text("{"), "not a valid model card"),
+        (lambda folder: edit_card(folder, format_version=2), "newer release"),
+        (
+            lambda folder: edit_card(folder, grid={"kind": "photo", "size": [10**6, 10**6]}),
+            "less than or equal to 2048",
+        ),
+        (
+            lambda folder: edit_card(folder, architecture={"family": "D2-MLP", "widths": [16384] * 5}),
+            "do not fit its card",
+        ),
+        (lambda folder: (folder / "weights.safetensors").write_bytes(b"\x80\x04pickle"), "is damaged"),
+        (lambda folder: shutil.copy(SHIPPED / "ct-organs-nmode/weights.safetensors", folder), "do not fit its card"),
+    ],
+)
+def test_a_damaged_or_foreign_model(own_model, lesion, damage, cause):
+    damage(own_model)
+    with pytest.raises(SlimSegError, match=f"mine.*{cause}"):
+        segment(lesion[0], own_model)
+
+
+def test_a_damaged_graph_costs_only_speed(own_model, lesion, caplog):
+    load_model(own_model).graph.write_bytes(b"nonsense")
+    assert dice(segment(lesion[0], own_model).labels == 1, lesion[1]) > 0.9
+    assert "does not fit its model" in caplog.text
+
+
+def test_a_gpu_that_runs_out_of_memory_or_fails_gives_way(monkeypatch, caplog):
+    model = load_model("skin-nmode")
+    runtime, on_cpu = TorchRuntime(model.network(), model.card.grid.size, "cuda"), TorchRuntime._run
+    tried = []
+
+    def run(self, inputs):
+        tried.append((self.device, len(inputs)))
+        if self.device == "cuda":
+            raise torch.OutOfMemoryError if len(inputs) > 2 else RuntimeError("launch failure")
+        return on_cpu(self, inputs)
+
+    monkeypatch.setattr(TorchRuntime, "_run", run)
+    assert len(runtime(np.zeros((4, 3, *model.card.grid.size), np.float32))) == 4
+    assert ("cuda", 1) in tried or ("cuda", 2) in tried
+    assert tried[-1][0] == "cpu"
+    assert "launch failure" in caplog.text
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_agrees_with_the_cpu(ct):
+    on_gpu, on_cpu = (segment(ct, device=device).labels for device in ("cuda", "cpu"))
+    assert np.mean((on_gpu == on_cpu)[on_cpu > 0]) > 0.99
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from npe2 import PluginManager; m = PluginManager(); m.discover(); assert m.get_manifest('napari-slimseg')",
+        "from napari_slimseg.cli import app; app(['--help'], standalone_mode=False)",
+        f"from napari_slimseg import open_image, segment; segment(open_image({str(SAMPLE_CT)!r}), device='cpu')",
+    ],
+    ids=["discovery", "help", "segmenting"],
+)
+def test_torch_is_not_imported(code):
+    subprocess.run([sys.executable, "-c", f"{code}; import sys; assert 'torch' not in sys.modules"], check=True)

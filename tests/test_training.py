@@ -1,0 +1,254 @@
+import json
+import shutil
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from helpers import ball, dice, upright_scan
+from torch.nn import functional
+
+from napari_slimseg import Mask, SlimSegError, fine_tune, load_model, segment
+from napari_slimseg.formats.datasets import read_dataset
+from napari_slimseg.images import Photo
+from napari_slimseg.images.classes import class_table
+from napari_slimseg.jobs import finish
+from napari_slimseg.models.grid import PhotoGrid
+from napari_slimseg.models.store import SHIPPED, installed_models, unfinished_runs
+from napari_slimseg.networks.architectures import ARCHITECTURES
+from napari_slimseg.training import loop
+from napari_slimseg.training.augment import augment
+from napari_slimseg.training.examples import UNKNOWN, draw_batch, make_example
+from napari_slimseg.training.holdout import hold_back
+from napari_slimseg.training.job import Order, preparing, training_on
+from napari_slimseg.training.losses import IGNORED, only_named, supervised_loss
+from napari_slimseg.training.optimisers import learning_rate
+from napari_slimseg.training.planning import find_bodies
+from napari_slimseg.training.protocols import held_out_sets
+from napari_slimseg.training.recipes import RECIPES
+from napari_slimseg.training.unfinished import continuing, load_unfinished, training_resumably
+
+TINY = RECIPES["photo"].changed(size=(32, 32), minutes=None, steps=12, batch=4)
+ORGAN_GRID = load_model("ct-organs-d2mlp").card.grid
+
+
+@pytest.fixture
+def cases(photo_folder):
+    dataset = read_dataset(photo_folder)
+    return [partial(dataset.open, case) for case in dataset.cases]
+
+
+def job(order, cases):
+    return (yield from training_on((yield from preparing(order, cases)), order))
+
+
+def only_slices(mask, slices, axis=0):
+    vouched = np.zeros(mask.shape, bool)
+    np.moveaxis(vouched, axis, 0)[slices] = True
+    return replace(mask, vouched=vouched)
+
+
+def test_the_loss_of_one_class_is_the_nmode_papers():
+    logits, targets = torch.randn(3, 1, 8, 8), torch.randint(2, (3, 8, 8), dtype=torch.uint8)
+    p, t = logits.sigmoid().flatten(1), targets.flatten(1).float()
+    expected = functional.binary_cross_entropy(p, t) + 1 - ((2 * (p * t).sum(1) + 1) / (p.sum(1) + t.sum(1) + 1)).mean()
+    torch.testing.assert_close(supervised_loss([logits], targets, RECIPES["nmode-paper"]), expected)
+
+
+def test_ignored_pixels_give_no_gradient():
+    logits, targets = torch.randn(2, 3, 8, 8, requires_grad=True), torch.randint(4, (2, 8, 8), dtype=torch.uint8)
+    targets[:, :4] = IGNORED
+    supervised_loss([logits], targets, RECIPES["ct"]).backward()
+    assert not logits.grad[:, :, :4].any()
+    assert logits.grad[:, :, 4:].all()
+
+
+def test_a_class_that_the_labels_do_not_name_counts_as_background():
+    logits = torch.randn(1, 3, 2, 2)
+    folded = only_named(logits, torch.tensor([False, False, True])).sigmoid()
+    torch.testing.assert_close(folded[:, 0], functional.pad(logits, (0, 0, 0, 0, 1, 0)).softmax(1)[:, 3])
+
+
+def test_the_papers_schedules_and_splits():
+    assert [learning_rate(RECIPES["nmode-paper"], 0, epoch) for epoch in (0, 50, 100)] == pytest.approx(
+        [1e-3, 1e-5, 1e-3]
+    )
+    assert learning_rate(RECIPES["d2mlp-paper"], 0.5, 0) == pytest.approx(1e-3 * 0.5**0.9)
+    assert sorted(index for fold in held_out_sets(23, "5-fold", 0) for index in fold) == list(range(23))
+    repeats = held_out_sets(200, "5-repeat", 0)
+    assert [len(held) for held in repeats] == [60] * 5
+    assert len(set(map(frozenset, repeats))) == 5
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_only_vouched_labels_reach_an_example(axis):
+    scan = upright_scan(np.zeros((6, 400, 400), np.int16), (3, 0.6, 0.6))
+    for index in (3, 4):
+        mask = only_slices(Mask(np.full(scan.shape, 2, np.uint8)), [index], axis)
+        np.moveaxis(mask.labels, axis, 0)[index] = 1
+        example = make_example(scan, mask, ORGAN_GRID)
+        assert list(example.packed) == ([index] if axis == 0 else list(range(6)))
+        assert set(np.unique(example.labels(index))) == ({0, 1} if axis == 0 else {1, UNKNOWN})
+
+
+@pytest.mark.parametrize("recipe", ["abdomen", "skin"])
+def test_augmentation_moves_labels_with_their_image(recipe):
+    recipe = RECIPES[recipe].changed(lighting=0, artefacts=0, decoys=0)
+    region = ball((200, 240), (80, 150), 40)
+    if recipe.kind == "scan":
+        image, grid = upright_scan(np.where(region, 275, -125)[None], (3, 1.5, 1.5)), ORGAN_GRID
+    else:
+        image, grid = Photo.from_array("a", region * 255), PhotoGrid(size=(96, 96))
+    example = make_example(image, Mask(region.reshape(image.shape).astype(np.uint8)), grid)
+    inputs, labels = draw_batch([example], 8, 1, np.random.default_rng(0))
+    changed, targets = augment(torch.tensor(inputs), torch.tensor(labels.astype(np.uint8)), grid, recipe, seed=0)
+    assert dice(changed[:, 1].numpy() > 0.5, targets.numpy() == 1) > 0.98
+    assert dice(changed[:, 1].numpy() > 0.5, inputs[:, 1] > 0.5) < 0.9
+
+
+def test_bodies_are_found_in_the_labels():
+    shape = (1, 80, 80)
+    spots = [ball(shape, (0, 30, column), 3) for column in (22, 38, 70)]
+    labels = np.select(
+        [spots[0] | spots[1], ball(shape, (0, 30, 30), 20), spots[2] | np.roll(spots[2], 30, 1)], [2, 1, 3]
+    )
+    example = make_example(upright_scan(labels * 50, (3, 2, 2)), Mask(labels), ORGAN_GRID)
+    assert find_bodies([example] * 5) == ((1, 2),)
+    assert find_bodies([example] * 2) == ()
+
+
+def test_what_is_held_back(ct, ct_mask):
+    def example(slices):
+        return make_example(ct, only_slices(ct_mask, slices), ORGAN_GRID)
+
+    one = hold_back([example([2, 8, 14, 20, 26])], None, "scan")
+    assert (list(one.held_back[0].packed), list(one.learn[0].packed)) == ([14], [2, 8, 20, 26])
+    assert "slices of one scan" in one.description
+    poor, rich = example([2]), example([2, 8])
+    assert hold_back([rich, poor], None, "scan").held_back == [poor]
+    assert not hold_back([rich], None, "scan").held_back
+
+
+@pytest.mark.parametrize("optimiser", ["muon", "adamw", "sgd"])
+def test_a_resumed_run_ends_like_an_unbroken_one(cases, tmp_path, monkeypatch, optimiser):
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    order = Order(ARCHITECTURES["unext-s-euler"], TINY.changed(optimiser=optimiser), tmp_path / "whole", "cpu")
+    unbroken = finish(job(order, cases)).weights()
+
+    order = replace(order, output=tmp_path / "broken")
+    list(islice(job(order, cases), len(cases) + 5))
+    with pytest.raises(SlimSegError, match="other data or settings"):
+        finish(job(order, cases[1:]))
+    steps = []
+    resumed = finish(job(order, cases), steps.append).weights()
+    assert steps[len(cases)].number == 6
+    np.testing.assert_equal(resumed, unbroken)
+    assert sorted(file.name for file in order.output.iterdir()) == ["card.json", "weights.safetensors"]
+
+
+def test_a_run_from_layers_resumes_without_them_and_keeps_no_image(cases, user_folder, monkeypatch):
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    order = Order(ARCHITECTURES["unext-s-euler"], TINY, user_folder / "models" / "mine", "cpu")
+    running = training_resumably(order, cases)
+    list(islice(running, len(cases) + 5))
+    assert not list(unfinished_runs())
+    running.close()
+    (folder,) = unfinished_runs()
+    steps = []
+    finish(continuing(*load_unfinished(folder, "cpu")), steps.append)
+    assert [step.number for step in steps] == list(range(6, 13))
+    assert sorted(file.name for file in folder.iterdir()) == ["card.json", "weights.safetensors"]
+
+
+def test_stopping_keeps_the_best_weights(cases, tmp_path):
+    order = Order(
+        load_model("skin-nmode"), RECIPES["photo-fine-tune"].changed(minutes=None, steps=1000, batch=2), tmp_path / "a"
+    )
+    steps = []
+    model = finish(job(order, cases), lambda step: (steps.append(step), len(steps) > 8 and order.stop.set()))
+    assert steps[-1].number == 3
+    assert model.card.verdict.after["lesion"] > 0.8
+
+
+def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
+    """The user counts everything within 9 mm of the spleen as spleen."""
+    from napari_slimseg.editing.morphology import grown
+
+    parent = load_model("ct-organs-d2mlp")
+    shipped = (parent.folder / "weights.safetensors").read_bytes()
+    first = segment(ct, parent).labels
+    wanted = np.where(grown(first == 7, 9, (30, 3, 3)) & (first == 0), 7, first)
+    mask = only_slices(Mask(wanted, parent.card.classes, ct.geometry), [3, 8, 13, 18, 23])
+    order = Order(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=60), tmp_path / "tuned")
+    model = finish(job(order, [lambda: (ct, mask)]))
+    verdict = model.card.verdict
+    assert verdict.after["spleen"] > verdict.before["spleen"] + 0.08
+    assert dice(segment(ct, model).labels == 7, wanted == 7) > dice(first == 7, wanted == 7) + 0.08
+    assert model.card.parent == parent.name
+    assert model.graph.read_bytes() == parent.graph.read_bytes()
+    assert (parent.folder / "weights.safetensors").read_bytes() == shipped
+
+
+def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask, tmp_path):
+    parent = load_model("ct-liver-d2mlp")
+    spleen = Mask((ct_mask.labels == 7).astype(np.uint8), class_table({1: "spleen"}), ct.geometry)
+    order = Order(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=120), tmp_path / "tuned")
+    model = finish(job(order, [lambda: (ct, only_slices(spleen, [3, 8, 13, 18, 23]))]))
+    assert [(entry.value, entry.name) for entry in model.card.classes] == [
+        (1, "liver"),
+        (2, "liver tumour"),
+        (3, "spleen"),
+    ]
+    labels = segment(ct, model).labels
+    assert dice(labels == 3, spleen.labels == 1) > 0.7
+    assert dice(labels == 1, segment(ct, parent).labels == 1) > 0.85
+
+
+def test_fine_tune_puts_a_model_in_the_store_and_gives_no_verdict_on_one_photo(lesion, tmp_path):
+    photo, truth = lesion
+    model = fine_tune("skin-nmode", [(photo, Mask(truth.astype(np.uint8)))], seconds=0.5)
+    assert (model.name, model.card.verdict) == ("skin-nmode-tuned-1", None)
+    assert model in installed_models()
+    assert dice(segment(photo, shutil.move(model.folder, tmp_path / "shared")).labels == 1, truth) > 0.85
+
+
+def test_bad_lessons_end_in_a_message_and_leave_nothing(lesion, ct, ct_mask, user_folder):
+    photo, truth = lesion
+    lessons = {
+        "nothing to learn from": (photo, Mask(np.zeros(photo.shape, np.uint8))),
+        "has shape": (photo, Mask(truth[1:].astype(np.uint8))),
+        "is a scan": (ct, ct_mask),
+    }
+    for cause, lesson in lessons.items():
+        with pytest.raises(SlimSegError, match=cause):
+            fine_tune("skin-nmode", [lesson])
+    with pytest.raises(SlimSegError, match="never changed"):
+        fine_tune("skin-nmode", [lessons["is a scan"]], output=SHIPPED / "skin-nmode")
+    assert not user_folder.exists()
+
+
+def test_a_diverging_loss_ends_in_a_message(cases, tmp_path):
+    with pytest.raises(SlimSegError, match="diverged"):
+        finish(
+            job(
+                Order(ARCHITECTURES["unext-s"], TINY.changed(optimiser="sgd", learning_rate=1e20), tmp_path / "a"),
+                cases,
+            )
+        )
+    assert not (tmp_path / "a").exists()
+
+
+def test_running_out_of_memory_shrinks_the_batch(cases, tmp_path, monkeypatch, caplog):
+    forward = loop.Run._forward
+
+    def cramped(self, network, inputs):
+        if len(inputs) > 2:
+            raise torch.OutOfMemoryError
+        return forward(self, network, inputs)
+
+    monkeypatch.setattr(loop.Run, "_forward", cramped)
+    model = finish(job(Order(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases))
+    assert "batches of 2" in caplog.text
+    assert json.loads((model.folder / "card.json").read_text())["format_version"] == 1
