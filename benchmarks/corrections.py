@@ -1,0 +1,140 @@
+"""A simulated user scribbles in the largest error, with the smart stroke and with the plain brush.
+
+    python benchmarks/corrections.py BTCV '*imagesTs*'
+    python benchmarks/corrections.py ../shared/data/isic2017/val '*'
+
+For scans it also measures how much error the most doubtful slices hold. With --fit it first fits the smart stroke's
+weights; fit them only on cases that are not reported, with a model that has not seen those.
+"""
+
+import argparse
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import cc3d
+import numpy as np
+from common import labelled_cases, overlap
+from scipy import ndimage
+from skimage.morphology import skeletonize
+
+from napari_slimseg.editing import snapping
+from napari_slimseg.editing.annotation import Annotation
+from napari_slimseg.editing.brush import Brush
+from napari_slimseg.editing.change import Change
+from napari_slimseg.editing.doubt import most_doubtful
+from napari_slimseg.images import Mask
+from napari_slimseg.images.boxes import bounding_box
+from napari_slimseg.inference.segmenting import Options, segmenting
+from napari_slimseg.jobs import finish
+from napari_slimseg.models.store import default_model, load_model
+
+STROKES = {"scan": 5, "photo": 3}
+
+
+def scribble(labels: np.ndarray, truth: np.ndarray, value: int) -> Change | None:
+    """A line three pixels wide along the thick middle of the class's largest error, in one slice.
+
+    Errors are sized by what is left of them after peeling off a pixel, since nobody scribbles in a thinner rim.
+    """
+    box = bounding_box((labels == value) | (truth == value), margin=1)
+    if box is None:
+        return None
+    ours, true = labels[box] == value, truth[box] == value
+    best = None
+    for error, paint in ((true & ~ours, value), (ours & ~true, 0)):
+        planes = error.reshape(-1, *error.shape[-2:])
+        core = ndimage.binary_erosion(planes, ndimage.generate_binary_structure(2, 1)[None])
+        pieces = cc3d.connected_components(core, connectivity=6)
+        if core.any() and (sizes := np.bincount(pieces[core])).max() > (best[0] if best else 0):
+            best = sizes.max(), pieces == sizes.argmax(), paint
+    if best is None:
+        return None
+    _, piece, paint = best
+    index = piece.sum((1, 2)).argmax()
+    depth = ndimage.distance_transform_edt(piece[index])
+    lines = cc3d.connected_components(skeletonize(piece[index]) & (depth >= depth.max() / 2) | (depth == depth.max()))
+    stroke = np.zeros_like(piece)
+    stroke[index] = ndimage.binary_dilation(lines == lines.flat[depth.argmax()])
+    return Change.within(labels, box, stroke.reshape(ours.shape), paint)
+
+
+def strokes_on(annotation: Annotation, truth: Mask) -> Iterator[tuple[int, Change]]:
+    for value in truth.values():
+        for _ in range(STROKES[annotation.image.kind]):
+            if stroke := scribble(annotation.labels, truth.labels, value):
+                yield value, stroke
+
+
+def fit(cases: list) -> None:
+    """Alternate between collecting strokes' surroundings and fitting, since later strokes follow the tool's errors."""
+    from sklearn.linear_model import LogisticRegression
+
+    random, seen = np.random.default_rng(0), {}
+    for _ in range(2):
+        for image, truth, mask, prediction in cases:
+            annotation = Annotation(image, Mask(mask.labels.copy(), mask.classes))
+            names = {entry.value: entry.name for entry in mask.classes}
+            for value, stroke in strokes_on(annotation, truth):
+                adding = bool(stroke.values[0])
+                # Imported and restored masks come without probabilities, so the weights must do without them too.
+                opinion = partial(prediction.likelihood, names[value]) if random.random() < 0.7 else lambda _: None
+                near = snapping.surroundings(image, annotation.labels, stroke, value, opinion)
+                sample = near.open & (random.random(near.open.shape) < 0.08)
+                wrong = (truth.labels[near.box] == value) == adding
+                seen.setdefault((image.kind, adding), []).append((near.evidence[:, sample].T, wrong[sample]))
+                Brush(smart=True).apply(stroke, annotation, prediction)
+        for key, samples in seen.items():
+            regression = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
+            regression.fit(*map(np.concatenate, zip(*samples, strict=True)))
+            snapping.WEIGHTS[key] = tuple(regression.coef_[0].astype(float).round(2).tolist())
+    print({key: snapping.WEIGHTS[key] for key in seen})
+
+
+def report_strokes(cases: list) -> None:
+    print("tool            wrong voxels removed   mean IoU")
+    before = sum(np.count_nonzero(mask.labels != truth.labels) for _, truth, mask, _ in cases)
+    for name, brush in (("none", None), ("plain brush", Brush()), ("smart stroke", Brush(smart=True))):
+        wrong, ious = 0, []
+        for image, truth, mask, prediction in cases:
+            annotation = Annotation(image, Mask(mask.labels.copy(), mask.classes))
+            for _, stroke in strokes_on(annotation, truth) if brush else ():
+                brush.apply(stroke, annotation, prediction)
+            wrong += np.count_nonzero(annotation.labels != truth.labels)
+            ious += [overlap(annotation.labels == value, truth.labels == value)[1] for value in truth.values()]
+        print(f"{name:16}{1 - wrong / before:20.1%}{np.mean(ious):11.3f}")
+
+
+def report_doubt(cases: list) -> None:
+    held = np.zeros(3)
+    for image, truth, mask, prediction in cases:
+        errors, picks = np.count_nonzero(mask.labels != truth.labels, (1, 2)), []
+        for _ in range(5):
+            picks.append(most_doubtful(prediction.doubt_by_slice(), picks, image.geometry.spacing[0]))
+        fifths, labelled = np.arange(0.1, 1, 0.2), np.flatnonzero(truth.labels.any((1, 2)))
+        evenly = (fifths * len(errors)).astype(int), labelled[(fifths * len(labelled)).astype(int)]
+        held += [errors[slices].sum() for slices in (picks, *evenly)]
+    print(f"Five doubtful slices hold {held[0] / held[1]:.1f} times the error of five spread over the scan,")
+    print(f"and {held[0] / held[2]:.1f} times that of five spread over its labelled part.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("patterns", nargs="+", help="which images, by path")
+    parser.add_argument("--model", type=load_model)
+    parser.add_argument("--fit", action="store_true")
+    args = parser.parse_args()
+    cases = [
+        (image, truth, *finish(segmenting(image, args.model or default_model(image.kind), Options())))
+        for image, truth in labelled_cases(args.dataset, *args.patterns)
+    ]
+    if args.fit:
+        fit(cases)
+    report_strokes(cases)
+    if cases[0][0].kind == "scan":
+        report_doubt(cases)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,251 @@
+"""A mask that someone is working on: its labels, who made each of them, and the way back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from napari_slimseg.editing.change import Change
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Scan
+from napari_slimseg.images.classes import covering, default_colour, merge_by_name, name_key
+
+_MOST_STEPS = 100
+_MOST_REMEMBERED_VOXELS = 50_000_000
+
+
+class Maker(IntEnum):
+    """Models replace only their own work, and learn only from the hand's."""
+
+    MODEL = 0
+    TOOL = 1
+    HAND = 2
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """What a person has looked at and found right: `slices` as (upright axis, index), or the `whole` case."""
+
+    slices: frozenset[tuple[int, int]] = frozenset()
+    whole: bool = False
+
+    def along(self, axis: int) -> list[int]:
+        return sorted(index for own, index in self.slices if own == axis)
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """A state of some voxels. Restoring it gives the step that leads back."""
+
+    change: Change
+    makers: np.ndarray
+    confirmed: Confirmed
+    name: str = ""
+
+
+class Annotation:
+    """Changes `labels` in place, so that a viewer can show that very array.
+
+    Attributes
+    ----------
+    makers
+        A `Maker` for each voxel.
+    models
+        The names of the models whose results it took, latest last.
+    former_names
+        What models call the classes that the user has renamed or recoloured, with their values here.
+    revision
+        Rises with every change, and `watchers` are called.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        mask: Mask,
+        makers: np.ndarray | None = None,
+        confirmed: Confirmed | None = None,
+        models: tuple[str, ...] = (),
+    ) -> None:
+        self.image = image
+        self.labels = np.require(mask.labels, requirements=["C", "W"])
+        self.classes = mask.classes
+        self.makers = np.zeros(image.shape, np.uint8) if makers is None else makers
+        self.confirmed = confirmed or Confirmed()
+        self.models = models
+        self.former_names: dict[str, int] = {}
+        self.locked: set[int] = set()
+        self.revision = 0
+        self.watchers: list[Callable[[], object]] = []
+        self._undo: list[_Step] = []
+        self._redo: list[_Step] = []
+
+    @classmethod
+    def imported(cls, image: Image, mask: Mask) -> "Annotation":
+        """Somebody's labels: no model may erase them, and none learns from them until they are confirmed."""
+        labels = np.ascontiguousarray(mask.labels)
+        mask = replace(mask, labels=labels, classes=covering(mask.classes, Mask(labels).values()))
+        return cls(image, mask, (labels != 0).view(np.uint8))
+
+    @classmethod
+    def blank(cls, image: Image) -> "Annotation":
+        return cls(image, Mask(np.zeros(image.shape, np.uint8)))
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return self.image.geometry.spacing if self.image.geometry else (1, 1)
+
+    def mask(self) -> Mask:
+        return Mask(self.labels, self.classes, self.image.geometry)
+
+    def lesson(self) -> Mask:
+        """A copy for training, which vouches only for strokes and what is confirmed."""
+        mask = replace(self.mask(), labels=self.labels.copy())
+        if self.confirmed.whole:
+            return mask
+        vouched = self.makers == Maker.HAND.value
+        for axis, index in self.confirmed.slices:
+            np.moveaxis(vouched, axis, 0)[index] = True
+        return replace(mask, vouched=vouched)
+
+    def apply(self, change: Change, maker: Maker, name: str = "") -> int:
+        """Make as much of a change as `maker` may, as one undo step; return how many voxels that was."""
+        change = self._permitted(change, maker)
+        if len(change):
+            self._do(_Step(change, np.full(len(change), maker, np.uint8), self.confirmed, name))
+        return len(change)
+
+    def overwrite(self, change: Change) -> None:
+        """Make a change whatever is locked or confirmed, as one undo step."""
+        self.classes = covering(self.classes, np.unique(change.values).tolist())
+        self._do(_Step(change, np.full(len(change), Maker.TOOL, np.uint8), self.confirmed))
+
+    def apply_stroke(self, stroke: Change, snapped: Change) -> None:
+        """A stroke by hand and what a tool made of it, as one undo step. Earlier strokes hold against the tool."""
+        stroke = self._permitted(stroke, Maker.HAND)
+        free = (self.makers.take(snapped.indices) != Maker.HAND) & ~np.isin(snapped.indices, stroke.indices)
+        snapped = self._permitted(snapped.only(free), Maker.TOOL)
+        if len(stroke):
+            self.classes = covering(self.classes, np.unique(stroke.values).tolist())
+            makers = np.repeat(np.array([Maker.HAND, Maker.TOOL], np.uint8), [len(stroke), len(snapped)])
+            self._do(_Step(stroke + snapped, makers, self.confirmed))
+
+    def difference_to(self, result: Mask, first_slice: int = 0) -> tuple[Change, ClassTable]:
+        """The change that takes in a model's result, matching classes by name. It only reads, so any thread may ask."""
+        classes, mapping = merge_by_name(self.classes, self.as_renamed(result.classes))
+        self._check_room(max(mapping.values()))
+        theirs = result.renumbered(mapping, classes).labels.ravel()
+        start = first_slice * self.labels[0].size
+        indices = np.flatnonzero(self.labels.ravel()[start : start + theirs.size] != theirs)
+        change = Change(indices + start, theirs[indices].astype(self.labels.dtype))
+        # Classes that this model does not know stay, which is how two models' results merge.
+        return change.only(np.isin(self.labels.take(change.indices), [0, *mapping.values()], kind="table")), classes
+
+    def take_result(self, change: Change, classes: ClassTable, model: str) -> None:
+        self.classes = merge_by_name(self.classes, self.as_renamed(classes))[0]
+        self.models = (*(name for name in self.models if name != model), model)
+        if not self.apply(change, Maker.MODEL):
+            self.touch()
+
+    def toggle_slice(self, axis: int, index: int) -> None:
+        self.confirm(replace(self.confirmed, slices=self.confirmed.slices ^ {(axis, index)}))
+
+    def confirm(self, confirmed: Confirmed) -> None:
+        if confirmed != self.confirmed:
+            self._do(_Step(Change.nothing(), np.empty(0, np.uint8), confirmed))
+
+    def add_class(self, name: str) -> LabelClass:
+        self._check_name(name)
+        value = max((entry.value for entry in self.classes), default=0) + 1
+        self._check_room(value)
+        self.classes += (LabelClass(value=value, name=name, colour=default_colour(value)),)
+        self.touch()
+        return self.classes[-1]
+
+    def change_class(self, changed: LabelClass) -> None:
+        self._check_name(changed.name, changed.value)
+        self.former_names |= {entry.name: entry.value for entry in self.classes if entry.value == changed.value}
+        self.classes = tuple(changed if entry.value == changed.value else entry for entry in self.classes)
+        self.touch()
+
+    def as_renamed(self, classes: ClassTable) -> ClassTable:
+        """A model's classes under the names and colours that the user gave them here."""
+        by_value = {entry.value: entry for entry in self.classes}
+        current = {name: by_value[value] for name, value in self.former_names.items()}
+        current |= {entry.name: entry for entry in self.classes if entry.name in current}
+        return tuple(current.get(entry.name, entry).changed(value=entry.value) for entry in classes)
+
+    def flip(self, axis: int) -> None:
+        """Follow `Scan.flip`, keeping every label on its anatomy. The history ends here."""
+        assert isinstance(self.image, Scan)
+        self.revision += 1
+        self.image = self.image.flip(axis)
+        for array in (self.labels, self.makers):
+            array[...] = np.flip(array, axis)
+        last = self.labels.shape[axis] - 1
+        slices = frozenset((own, last - index if own == axis else index) for own, index in self.confirmed.slices)
+        self.confirmed = replace(self.confirmed, slices=slices)
+        self._undo, self._redo = [], []
+        self.touch()
+
+    def undo(self) -> None:
+        if self._undo:
+            self._redo.append(self._restore(self._undo.pop()))
+
+    def redo(self) -> None:
+        if self._redo:
+            self._undo.append(self._restore(self._redo.pop()))
+
+    def retract(self, name: str) -> None:
+        """Undo the last step if it has this name, so that a slider's many moves are one step."""
+        if self._undo and self._undo[-1].name == name:
+            self._restore(self._undo.pop())
+
+    def touch(self) -> None:
+        self.revision += 1
+        for watcher in self.watchers:
+            watcher()
+
+    def _permitted(self, change: Change, maker: Maker) -> Change:
+        if maker == Maker.MODEL and self.confirmed.whole:
+            return Change.nothing()
+        old = self.labels.take(change.indices)
+        allowed = old != change.values
+        for value in self.locked:
+            allowed &= (old != value) & (change.values != value)
+        if maker == Maker.MODEL:
+            allowed &= self.makers.take(change.indices) == Maker.MODEL.value
+        for axis in {axis for axis, _ in self.confirmed.slices} if maker != Maker.HAND else ():
+            along = change.indices // (self.labels.strides[axis] // self.labels.itemsize) % self.labels.shape[axis]
+            allowed &= ~np.isin(along, self.confirmed.along(axis), kind="table")
+        return change.only(allowed)
+
+    def _do(self, step: _Step) -> None:
+        self._redo.clear()
+        self._undo.append(self._restore(step))
+        while (
+            len(self._undo) > _MOST_STEPS or sum(len(old.change) for old in self._undo[:-1]) > _MOST_REMEMBERED_VOXELS
+        ):
+            del self._undo[0]
+
+    def _restore(self, step: _Step) -> _Step:
+        indices = step.change.indices
+        back = _Step(Change(indices, self.labels.take(indices)), self.makers.take(indices), self.confirmed, step.name)
+        self.revision += 1  # Tells a thread that is copying the arrays that its copy may be torn.
+        self.labels.ravel()[indices] = step.change.values
+        self.makers.ravel()[indices] = step.makers
+        self.confirmed = step.confirmed
+        self.touch()
+        return back
+
+    def _check_name(self, name: str, own_value: int = 0) -> None:
+        if not name_key(name) or any(
+            name_key(entry.name) == name_key(name) for entry in self.classes if entry.value != own_value
+        ):
+            raise SlimSegError(f"{name!r} is empty or names another class; give each class a name of its own.")
+
+    def _check_room(self, value: int) -> None:
+        if value > np.iinfo(self.labels.dtype).max:
+            raise SlimSegError(
+                f"This layer's {self.labels.dtype} values have no room for class {value}; use a new layer."
+            )

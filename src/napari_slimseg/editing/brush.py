@@ -1,0 +1,50 @@
+"""What becomes of a stroke of the brush, eraser, polygon or fill."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from napari_slimseg.editing.annotation import Annotation
+from napari_slimseg.editing.change import Change
+from napari_slimseg.editing.snapping import snap
+from napari_slimseg.images import Scan
+
+
+class Opinion(Protocol):
+    """A model's view of the image."""
+
+    def likelihood(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
+        """A class's probability on the grid that `indices` span; None for a class that the model lacks."""
+
+
+@dataclass
+class Brush:
+    """A `smart` stroke takes the whole part under it along. A `hounsfield` range limits where strokes act."""
+
+    smart: bool = False
+    hounsfield: tuple[float, float] | None = None
+
+    def apply(self, stroke: Change, annotation: Annotation, opinion: Opinion | None) -> None:
+        stroke = self._within_range(stroke, annotation)
+        snapped = Change.nothing()
+        if self.smart and len(stroke):
+            # An eraser's stroke is about the class that it mostly took away.
+            erased = annotation.labels.take(stroke.indices)
+            value = int(stroke.values[0] or np.bincount(erased).argmax())
+            name = next((entry.name for entry in annotation.classes if entry.value == value), "")
+            snapped = snap(
+                annotation.image,
+                annotation.labels,
+                stroke,
+                value,
+                lambda indices: opinion.likelihood(name, indices) if opinion else None,
+            )
+        annotation.apply_stroke(stroke, self._within_range(snapped, annotation))
+
+    def _within_range(self, change: Change, annotation: Annotation) -> Change:
+        if self.hounsfield is None or not isinstance(annotation.image, Scan):
+            return change
+        values = annotation.image.voxels[np.unravel_index(change.indices, annotation.image.shape)]
+        return change.only((values >= self.hounsfield[0]) & (values <= self.hounsfield[1]))

@@ -1,0 +1,1 @@
+"""The napari side: thin views over the other rooms, and the only code that imports napari or Qt."""

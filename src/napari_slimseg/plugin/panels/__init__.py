@@ -1,0 +1,1 @@
+"""The parts of the dock. Each is a view of the `Workspace`."""
