@@ -26,9 +26,11 @@ contributions:
     napari/layers/segment:
       - command: napari-slimseg.dock
   readers:
-    # DICOM files go by any name, so the reader looks at every file and declines those that are not its own.
     - command: napari-slimseg.read
-      filename_patterns: ["*"]
+      filename_patterns:
+        # Exported DICOM files often have no ending, and then their names end in a digit.
+        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*[0-9]",
+         "*.jpg", "*.jpeg", "*.png", "*.bmp", "*.tif", "*.tiff"]
       accepts_directories: true
   writers:
     - command: napari-slimseg.write_labels

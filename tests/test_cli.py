@@ -35,7 +35,8 @@ def test_a_mixed_folder_is_mirrored_and_a_bad_file_stops_nothing(tmp_path, lesio
     (tmp_path / "in/notes.txt").write_text("hello")
     status, _, errors = slimseg("segment", tmp_path / "in", "-o", tmp_path / "out")
     assert status == 1
-    assert errors.count("\n") == 1
+    assert errors.count("\n") == 2
+    assert "Passed over 1 masks" in errors
     assert "[red]bad.nii.gz is damaged" in errors
     assert listing(tmp_path / "out") == ["a/x_jpg_seg.png", "a/x_png_seg.png", "b/x_seg.png", "ct_seg.nii.gz"]
     assert_organs_in_place(open_mask(tmp_path / "out/ct_seg.nii.gz"))

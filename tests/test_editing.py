@@ -86,7 +86,7 @@ def test_a_model_never_erases_a_stroke_or_a_confirmed_slice_and_is_one_undo_step
     annotation.toggle_slice(0, 8)
     annotation.toggle_slice(2, 35)
     before = annotation.labels.copy()
-    annotation.take_result(*annotation.difference_to(Mask(np.ones(SHAPE, np.uint8), ORGANS)), "model")
+    annotation.take_result(Mask(np.ones(SHAPE, np.uint8), ORGANS), "model")
     vouched = stroke.copy()
     vouched[8] = vouched[:, :, 35] = True
     assert np.array_equal(annotation.labels, np.where(vouched, before, 1))
@@ -108,7 +108,7 @@ def test_undo_and_redo_restore_who_vouched_too(annotation):
 def test_a_tool_is_safe_from_models_but_is_not_taken_for_truth(annotation):
     annotation.apply(operations.grow(annotation.labels, 5, 3, SPACING), Maker.TOOL)
     grown_part = (annotation.labels == 5) & ~ORGAN
-    annotation.take_result(*annotation.difference_to(Mask(np.zeros(SHAPE, np.uint8), ORGANS)), "model")
+    annotation.take_result(Mask(np.zeros(SHAPE, np.uint8), ORGANS), "model")
     assert np.array_equal(annotation.labels == 5, grown_part)
     assert not annotation.lesson().vouched.any()
 
@@ -117,10 +117,10 @@ def test_results_merge_by_class_name_even_after_a_rename(annotation):
     tumour = ball(SHAPE, (12, 30, 30), 3)
     liver_result = Mask((ORGAN.astype(np.uint8) + tumour), class_table({1: "Liver", 2: "liver tumour"}))
     annotation.change_class(ORGANS[1].changed(name="Leber"))
-    annotation.take_result(*annotation.difference_to(Mask(ORGAN.astype(np.uint8) * 5, ORGANS)), "organs")
+    annotation.take_result(Mask(ORGAN.astype(np.uint8) * 5, ORGANS), "organs")
     annotation.change_class(ORGANS[1])
-    annotation.take_result(*annotation.difference_to(liver_result), "liver")
-    annotation.take_result(*annotation.difference_to(Mask(ORGAN.astype(np.uint8) * 5, ORGANS)), "organs")
+    annotation.take_result(liver_result, "liver")
+    annotation.take_result(Mask(ORGAN.astype(np.uint8) * 5, ORGANS), "organs")
     assert {entry.value: entry.name for entry in annotation.classes} == {1: "spleen", 5: "liver", 2: "liver tumour"}
     assert np.array_equal(annotation.labels, np.select([tumour, ORGAN], [2, 5]))
 

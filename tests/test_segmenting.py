@@ -128,12 +128,14 @@ def test_an_mr_without_a_modality_is_noticed(formats):
         segment(open_image(formats / "nifti/anatomical.nii"))
 
 
-def test_clean_up_keeps_a_second_tumour_in_the_liver_and_drops_strays():
+def test_clean_up_keeps_a_second_tumour_in_the_liver_and_drops_strays_and_faint_specks():
     shape = (20, 60, 60)
     liver, stray = ball(shape, (10, 20, 20), 14), ball(shape, (10, 52, 52), 3)
     tumours = ball(shape, (10, 14, 20), 4) | ball(shape, (10, 28, 20), 1)
     labels = np.select([tumours | stray, liver], [2, 1])
-    probabilities = np.stack([np.where(labels == output, 200, 30 - output) for output in range(3)], 1).astype(np.uint8)
+    probabilities = np.stack([np.where(labels == output, 240, 8 - output) for output in range(3)], 1).astype(np.uint8)
+    faint = ball(shape, (10, 20, 28), 2)
+    probabilities[:, 1][faint], probabilities[:, 2][faint] = 100, 150
     remove_islands(probabilities, load_model("ct-liver-d2mlp").card)
     assert np.array_equal(winners(probabilities), labels * ~stray)
 

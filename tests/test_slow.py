@@ -175,9 +175,10 @@ from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.training.job import Order, training
 from napari_slimseg.training.recipes import RECIPES
 data, output, steps = read_dataset(Path(sys.argv[1])), Path(sys.argv[2]), []
-order = Order(ARCHITECTURES["d2mlp-compact"], RECIPES["photo"].changed(size=(32, 32), minutes=0.05, batch=2), output, "cpu")
-finish(training(order, [partial(data.open, case) for case in data.cases]), lambda at: hasattr(at, "run") and steps.append(at))
-last = steps[-1]
+recipe = RECIPES["photo"].changed(size=(32, 32), minutes=0.05, batch=2)
+order = Order(ARCHITECTURES["d2mlp-compact"], recipe, output, "cpu")
+finish(training(order, [partial(data.open, case) for case in data.cases]), steps.append)
+last = [step for step in steps if hasattr(step, "run")][-1]
 weights = b"".join(weight.detach().numpy().tobytes() for weight in last.run.network.parameters())
 output.with_name(f"rank{last.run.ranks.own}").write_text(f"{hashlib.sha256(weights).hexdigest()} {last.loss}")
 """

@@ -80,7 +80,7 @@ def test_a_full_disk_is_told_and_leaves_the_old_work_whole(annotation, ct, tmp_p
         for start in range(100, 600, 100):
             stroke(annotation, start)
             assert not autosave.flush()
-        assert caplog.text.count("NOT saved") == 1
+        assert caplog.text.count("NOT saved") == 5
         assert np.count_nonzero(slot.load(ct).makers == Maker.HAND) == 9
     wait_until(lambda: autosave.is_saved)
     assert np.count_nonzero(slot.load(ct).makers == Maker.HAND) == 54

@@ -194,13 +194,14 @@ def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
 def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask, tmp_path):
     parent = load_model("ct-liver-d2mlp")
     spleen = Mask((ct_mask.labels == 7).astype(np.uint8), class_table({1: "spleen"}), ct.geometry)
-    order = Order(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=120), tmp_path / "tuned")
+    order = Order(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=100), tmp_path / "tuned")
     model = finish(job(order, [lambda: (ct, only_slices(spleen, [3, 8, 13, 18, 23]))]))
     assert [(entry.value, entry.name) for entry in model.card.classes] == [
         (1, "liver"),
         (2, "liver tumour"),
         (3, "spleen"),
     ]
+    assert model.card.sketched == (3,)
     labels = segment(ct, model).labels
     assert dice(labels == 3, spleen.labels == 1) > 0.7
     assert dice(labels == 1, segment(ct, parent).labels == 1) > 0.85

@@ -1,12 +1,15 @@
 """Long jobs are generators: they yield progress, return their result, and stop wherever their caller closes them."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -51,10 +54,33 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _SingleThreadedBlas:
+    """While our threads have the cores, numpy's own would only spin against them and cost a third of the time."""
+
+    def __init__(self) -> None:
+        self._holders, self._lock = 0, threading.RLock()
+
+    def hold(self) -> None:
+        with self._lock:
+            self._holders += 1
+            if self._holders == 1:
+                self._limit = threadpool_limits(1, "blas")
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+_BLAS = _SingleThreadedBlas()
+
+
 def in_threads(work: Callable[[Item], T], items: Iterable[Item], threads: int) -> Generator[T, None, None]:
     """Like `map`, but a few items ahead of the consumer, and no more: memory stays flat and closing is prompt."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[T]] = deque()
+    _BLAS.hold()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
@@ -64,3 +90,4 @@ def in_threads(work: Callable[[Item], T], items: Iterable[Item], threads: int) -
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+        _BLAS.release()

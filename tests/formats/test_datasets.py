@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 
 from napari_slimseg import SlimSegError
-from napari_slimseg.formats.datasets import read_dataset
+from napari_slimseg.formats.datasets import read_dataset, split_masks
 
 LAYOUTS = {
     "FLARE": ("TrainingImg/train_000_0000.nii.gz", "TrainingMask/train_000.nii.gz"),
@@ -33,6 +33,7 @@ LAYOUTS = {
         "IMD002/IMD002_roi/IMD002_R1_Label4.bmp",
     ),
     "pair": ("images/arm_lesion.jpg", "masks/arm_lesion.png"),
+    "any folder for masks": ("ct/a.nii.gz", "my segmentations/a.nii.gz"),
     "side by side": ("a.nii.gz", "a_seg.nii.gz"),
 }
 
@@ -61,6 +62,11 @@ def test_names_and_the_ignore_label(photo_folder, labels, encoding):
     assert [(entry.value, entry.name) for entry in mask.classes] == [(1, "é")]
     assert np.array_equal(mask.vouched, values != 2)
     assert mask.values() == [1]
+
+
+def test_no_image_is_lost_to_its_name(tmp_path):
+    files = [tmp_path / name for name in ("a.jpg", "arm_lesion.jpg", "for_segmentation/b.jpg")]
+    assert split_masks(files, tmp_path) == (files, [])
 
 
 def test_a_second_channel_is_refused(tmp_path):

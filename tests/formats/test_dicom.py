@@ -122,6 +122,7 @@ def test_a_missing_decoder_is_named(tmp_path):
 def test_the_command_segments_each_series_under_its_own_name_or_takes_a_choice(tmp_path, ct, slimseg):
     for number in (3, 5):
         write_series(tmp_path / "case", ct.voxels[:12], axial(range(0, -36, -3)), spacing=(3, 3), SeriesNumber=number)
+    (tmp_path / "case/preview.jpg").write_bytes(b"not even a picture")
     assert slimseg("segment", tmp_path / "case", "-o", tmp_path / "all", "--format", "dicom-seg")[0] == 0
     assert sorted(file.name for file in (tmp_path / "all").glob("*.dcm")) == [
         "case_series3_seg.dcm",

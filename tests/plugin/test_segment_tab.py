@@ -133,7 +133,7 @@ def test_a_run_ends_early_and_cleanly(user, monkeypatch, ending):
     user.qtbot.waitUntil(lambda: len(user.viewer.layers) == 2 and user.dock.status.cancel.native.isVisible())
     if ending == "cancel":
         user.click(user.dock.status.cancel)
-        assert len(user.viewer.layers) == 1
+        assert not user.mask.layer.data.any()
     else:
         user.close()
     assert len(calls) < 100

@@ -9,7 +9,7 @@ from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats import open_mask
 from napari_slimseg.formats.datasets import case_name, is_companion, read_description
 from napari_slimseg.formats.names import format_by_name, stem, visible_files
-from napari_slimseg.images.classes import covering, merge_by_name
+from napari_slimseg.images.classes import covering, merge_by_name, name_key
 
 
 def pair_masks(predicted: Path, reference: Path) -> tuple[dict[str, tuple[Path, Path]], list[SlimSegError]]:
@@ -48,16 +48,17 @@ def _by_case(root: Path) -> dict[str, list[Path]]:
 
 
 def score_files(case: str, predicted: Path, reference: Path, groups: Mapping[str, Sequence[int]]) -> list[Agreement]:
-    """Score on the reference's grid. Classes match by name where both files name them, and by number otherwise."""
+    """Score on the reference's grid. Classes match by name where the two sides share any, and else by number."""
     truth = open_mask(reference)
     ours = open_mask(predicted, truth)
     described, ignore = read_description(reference.absolute().parent.parent)
     if ignore is not None:
         truth = truth.ignoring(ignore)
-    if truth.classes and ours.classes:
-        classes, mapping = merge_by_name(truth.classes, ours.classes)
+    classes = truth.classes or described
+    if {name_key(entry.name) for entry in classes} & {name_key(entry.name) for entry in ours.classes}:
+        classes, mapping = merge_by_name(classes, ours.classes)
         ours = ours.renumbered(mapping, classes)
     else:
-        classes = truth.classes or ours.classes or described
+        classes = classes or ours.classes
     classes = covering(classes, {*ours.values(), *truth.values()})
     return compare(case, ours, truth, groups or {entry.name: [entry.value] for entry in classes})

@@ -16,11 +16,12 @@ _MOST_REMEMBERED_VOXELS = 50_000_000
 
 
 class Maker(IntEnum):
-    """Models replace only their own work, and learn only from the hand's."""
+    """Models replace only their own work, and learn only from the hand's. A threshold spares other edits."""
 
     MODEL = 0
     TOOL = 1
     HAND = 2
+    THRESHOLD = 3
 
 
 @dataclass(frozen=True)
@@ -130,21 +131,21 @@ class Annotation:
             makers = np.repeat(np.array([Maker.HAND, Maker.TOOL], np.uint8), [len(stroke), len(snapped)])
             self._do(_Step(stroke + snapped, makers, self.confirmed))
 
-    def difference_to(self, result: Mask, first_slice: int = 0) -> tuple[Change, ClassTable]:
-        """The change that takes in a model's result, matching classes by name. It only reads, so any thread may ask."""
-        classes, mapping = merge_by_name(self.classes, self.as_renamed(result.classes))
+    def take_result(self, result: Mask, model: str, first_slice: int = 0, step_name: str = "") -> None:
+        """Take in a model's labels for the slices from `first_slice` on, matching classes by name, as one undo step."""
+        theirs = self.as_renamed(result.classes)
+        classes, mapping = merge_by_name(self.classes, theirs)
         self._check_room(max(mapping.values()))
-        theirs = result.renumbered(mapping, classes).labels.ravel()
-        start = first_slice * self.labels[0].size
-        indices = np.flatnonzero(self.labels.ravel()[start : start + theirs.size] != theirs)
-        change = Change(indices + start, theirs[indices].astype(self.labels.dtype))
+        self.classes, self.models = classes, (*(name for name in self.models if name != model), model)
+        values, start = result.renumbered(mapping, classes).labels.ravel(), first_slice * self.labels[0].size
+        indices = np.flatnonzero(self.labels.ravel()[start : start + values.size] != values)
+        change = Change(
+            indices + start if start else indices, values.take(indices).astype(self.labels.dtype, copy=False)
+        )
         # Classes that this model does not know stay, which is how two models' results merge.
-        return change.only(np.isin(self.labels.take(change.indices), [0, *mapping.values()], kind="table")), classes
-
-    def take_result(self, change: Change, classes: ClassTable, model: str) -> None:
-        self.classes = merge_by_name(self.classes, self.as_renamed(classes))[0]
-        self.models = (*(name for name in self.models if name != model), model)
-        if not self.apply(change, Maker.MODEL):
+        if others := {entry.value for entry in classes} - set(mapping.values()):
+            change = change.only(~np.isin(self.labels.take(change.indices), list(others), kind="table"))
+        if not self.apply(change, Maker.MODEL, step_name):
             self.touch()
 
     def toggle_slice(self, axis: int, index: int) -> None:
@@ -213,11 +214,13 @@ class Annotation:
         allowed = old != change.values
         for value in self.locked:
             allowed &= (old != value) & (change.values != value)
-        if maker == Maker.MODEL:
-            allowed &= self.makers.take(change.indices) == Maker.MODEL.value
+        if maker in (Maker.MODEL, Maker.THRESHOLD):
+            makers = self.makers.take(change.indices)
+            allowed &= (makers == Maker.MODEL.value) | (makers == maker.value)
         for axis in {axis for axis, _ in self.confirmed.slices} if maker != Maker.HAND else ():
-            along = change.indices // (self.labels.strides[axis] // self.labels.itemsize) % self.labels.shape[axis]
-            allowed &= ~np.isin(along, self.confirmed.along(axis), kind="table")
+            is_open = np.isin(range(self.labels.shape[axis]), self.confirmed.along(axis), invert=True)
+            along = change.indices // (self.labels.strides[axis] // self.labels.itemsize)
+            allowed &= is_open.take(along % len(is_open) if axis else along)
         return change.only(allowed)
 
     def _do(self, step: _Step) -> None:

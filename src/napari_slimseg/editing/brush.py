@@ -32,7 +32,7 @@ class Brush:
         if self.smart and len(stroke):
             # An eraser's stroke is about the class that it mostly took away.
             erased = annotation.labels.take(stroke.indices)
-            value = int(stroke.values[0] or np.bincount(erased).argmax())
+            value = int(stroke.values[0] or np.bincount(erased.astype(int)).argmax())
             name = next((entry.name for entry in annotation.classes if entry.value == value), "")
             snapped = snap(
                 annotation.image,

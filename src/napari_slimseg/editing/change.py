@@ -26,7 +26,7 @@ class Change:
         row_starts = np.ravel_multi_index(corners, labels.shape).ravel()
         offsets = row_starts - np.arange(len(row_starts)) * where.shape[-1]
         indices = np.flatnonzero(where)
-        indices += np.repeat(offsets, np.count_nonzero(where, -1).ravel())
+        indices += np.repeat(offsets, where.sum(-1, np.int32).ravel())
         return cls(indices, np.full(len(indices), value, labels.dtype))
 
     def only(self, keep: np.ndarray) -> "Change":

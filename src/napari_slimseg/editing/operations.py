@@ -1,6 +1,7 @@
 """Operations on one class of a mask. Each works within the class's bounding box."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import cc3d
@@ -83,30 +84,31 @@ def relabel_island(labels: np.ndarray, point: Sequence[int], value: int) -> Chan
 
 def fill_between(labels: np.ndarray, value: int, axis: int, confirmed: Sequence[int], spacing: Spacing) -> Change:
     """Morph the class from slice to slice: between the confirmed ones or, with fewer than two, those that hold it."""
-    margin = tuple(labels.shape[axis] if other == axis else 1 for other in range(3))
-    in_plane = [step for other, step in enumerate(spacing) if other != axis]
+    box = bounding_box(labels == value, margin=1)
+    if box is None:
+        return Change.nothing()
+    if len(confirmed) > 1:
+        box = (*box[:axis], slice(confirmed[0], confirmed[-1] + 1), *box[axis + 1 :])
+    region = labels[box] == value
+    planes = np.moveaxis(region, axis, 0)
+    keys = np.subtract(confirmed, confirmed[0]) if len(confirmed) > 1 else np.flatnonzero(planes.any((1, 2)))
+    in_plane = np.delete(spacing, axis)
 
-    def interpolated(region: np.ndarray) -> np.ndarray:
-        planes = np.moveaxis(region, axis, 0)
-        keys = confirmed if len(confirmed) > 1 else np.flatnonzero(planes.any((1, 2))).tolist()
-        for first, last in pairwise(keys):
-            if last > first + 1:
-                start, end = _depths(planes[first], planes[last], in_plane)
-                for index in range(first + 1, last):
-                    planes[index] = start * (last - index) + end * (index - first) > 0
-        return region
+    @lru_cache(2)
+    def depth(index: int) -> np.ndarray | None:
+        """The signed distance to the class's border, positive inside."""
+        plane = planes[index]
+        if not plane.any():
+            return None
+        distance = ndimage.distance_transform_edt(plane == ndimage.binary_erosion(plane), in_plane) + in_plane.min() / 2
+        return np.where(plane, distance, -np.maximum(distance - in_plane.min(), in_plane.min() / 2)).astype(np.float32)
 
-    return _reshape(labels, value, interpolated, margin)
-
-
-def _depths(first: np.ndarray, last: np.ndarray, spacing: Spacing) -> tuple[np.ndarray, np.ndarray]:
-    """Signed distances, positive inside. Towards an empty slice a shape dwindles, to vanish halfway."""
-
-    def depth(region: np.ndarray) -> np.ndarray:
-        inside, outside = (ndimage.distance_transform_edt(side, spacing) for side in (region, ~region))
-        return np.asarray(inside - outside, np.float32)
-
-    start, end = (depth(region) if region.any() else None for region in (first, last))
-    deepest = max((float(known.max()) for known in (start, end) if known is not None), default=1)
-    empty = np.full(first.shape, -deepest, np.float32)
-    return empty if start is None else start, empty if end is None else end
+    for first, last in pairwise(keys.tolist()):
+        if last > first + 1:
+            ends = depth(first), depth(last)
+            # Towards an empty slice a shape dwindles, to vanish halfway.
+            empty = -max((float(end.max()) for end in ends if end is not None), default=1)
+            start, end = (empty if end is None else end for end in ends)
+            for index in range(first + 1, last):
+                planes[index] = start * (last - index) > end * (first - index)
+    return reshaped(labels, box, value, region)

@@ -64,7 +64,7 @@ def snap(image: Image, labels: np.ndarray, stroke: Change, value: int, likelihoo
     assert inner is not None
     box, chosen = _enlarged(np.where(part, score, -np.abs(score))[inner], inner, near.box)
     # A stroke that takes a part from another class may take the rest of that part too.
-    sources = {0, int(np.bincount(labels.take(stroke.indices)).argmax())} if adding else {value}
+    sources = {0, int(np.bincount(labels.take(stroke.indices).astype(int)).argmax())} if adding else {value}
     chosen &= np.logical_or.reduce([labels[box] == source for source in sources])
     return Change.within(labels, box, chosen, value if adding else 0)
 
@@ -147,7 +147,7 @@ def _look(image: Image, box: Box) -> np.ndarray:
 
 
 def _across_edges(start: np.ndarray, look: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The length of the cheapest path from `start`, where each change of look adds to it. Sweeps stand in for Dijkstra."""
+    """The cheapest path's length from `start`, where each change of look adds to it. Sweeps stand in for Dijkstra."""
     distance = np.where(start, 0, 1e4).astype(np.float32)
     costs = [
         np.moveaxis(np.hypot(step, _EDGE_COST * np.linalg.norm(np.diff(look, axis=axis + 1), axis=0)), axis, 0)

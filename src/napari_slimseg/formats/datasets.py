@@ -19,9 +19,8 @@ from napari_slimseg.images.classes import class_table
 log = logging.getLogger(__name__)
 
 _MASK_SUFFIX = re.compile(r"[_-](seg|segmentation|lesion|mask|label|labels|gt)$", re.IGNORECASE)
-_MASK_FOLDER = re.compile(
-    r"(labels?|masks?|segs?|segmentations?|ground_?truth|_gt|^gt|_roi)(Tr|Ts|Va?l?)?$", re.IGNORECASE
-)
+_MASK_WORD = re.compile(r"label|mask|seg|ground_?truth|annotation|(^|_)gt", re.IGNORECASE)
+_MASK_FOLDER = re.compile(r"(training)?(labels?|masks?)(Tr|Ts|Val?)?|.*_(GroundTruth|roi)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -72,24 +71,28 @@ def is_companion(path: Path) -> bool:
     return stem(path).endswith(("_superpixels", "_seg_image"))
 
 
-def _in_mask_folder(path: Path, root: Path) -> bool:
-    return any(_MASK_FOLDER.search(part) for part in path.parts[len(root.parts) : -1])
-
-
 def split_masks(files: Iterable[Path], root: Path) -> tuple[list[Path], list[Path]]:
     """Split the files below `root` into the rest and the masks.
 
-    A name such as arm_lesion.jpg makes a mask only beside an image of that name, so no image is lost to its name.
+    A name such as arm_lesion.jpg or for_segmentation/arm.jpg makes a mask only where there is an image for it, so
+    no image is lost to its name. Only the usual folders, such as labelsTr, are taken at their word.
     """
     listed = [path for path in files if not is_companion(path)]
-    outside = [path for path in listed if not (format_by_name(path) and _in_mask_folder(path, root))]
-    names = {name for path in outside for name in (stem(path), stem(path).removesuffix("_0000"), path.parent.name)}
-    rest = [
-        path
-        for path in outside
-        if not (format_by_name(path) and _MASK_SUFFIX.search(stem(path)) and case_name(path) in names)
-    ]
-    kept = set(rest or listed)
+
+    def folders(path: Path) -> tuple[str, ...]:
+        return path.parts[len(root.parts) : -1] if format_by_name(path) else ()
+
+    rest = [path for path in listed if not any(map(_MASK_FOLDER.fullmatch, folders(path)))]
+    hinted = {path for path in rest if any(map(_MASK_WORD.search, folders(path)))}
+
+    def names_of(images: Iterable[Path]) -> set[str]:
+        return {name for path in images for name in (stem(path), stem(path).removesuffix("_0000"), path.parent.name)}
+
+    names, plain_names = names_of(rest), names_of(path for path in rest if path not in hinted)
+    paired = {path for path in hinted if stem(path) in plain_names} | {
+        path for path in rest if format_by_name(path) and case_name(path) != stem(path) and case_name(path) in names
+    }
+    kept = set(rest) - paired or set(listed)
     return [path for path in listed if path in kept], [path for path in listed if path not in kept]
 
 

@@ -1,5 +1,6 @@
 """Finding the images in files and folders, without reading their pixels."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,8 @@ from napari_slimseg.formats.names import ending, readable_format, stem
 from napari_slimseg.formats.volume import Volume, reading
 from napari_slimseg.images import Image, Scan
 from napari_slimseg.images.image import Kind
+
+log = logging.getLogger(__name__)
 
 UNKNOWN_FORMAT = "is not NIfTI, DICOM, NRRD, MetaImage, JPEG, PNG, BMP or TIFF; convert it to one of these"
 
@@ -77,7 +80,23 @@ def find_sources(files: Iterable[Path], *, strays_allowed: bool) -> tuple[list[S
             name = stem(series.home.absolute()) + (f"_{series.label}" if homes[series.home] > 1 else "")
             sources.append(Source(series.home, name, "scan", partial(read_series, series), series.description))
         problems += damaged
+        if strays_allowed:
+            sources = _without_previews(sources, slices)
     return list(_with_unique_names(sources)), problems
+
+
+def _without_previews(sources: list[Source], dicom_files: list[Path]) -> list[Source]:
+    """Pictures beside DICOM slices, or anywhere on an exported disc, are previews and a viewer's icons."""
+    folders = {path.parent for path in dicom_files}
+    discs = [path.parent for path in dicom_files if path.name.upper() == "DICOMDIR"]
+    previews = {
+        source
+        for source in sources
+        if source.kind == "photo" and (source.path.parent in folders or any(map(source.path.is_relative_to, discs)))
+    }
+    if previews:
+        log.warning("Passed over %d pictures among the DICOM files.", len(previews))
+    return [source for source in sources if source not in previews]
 
 
 def read_file(module: str, path: Path) -> Image | Volume:

@@ -1,4 +1,6 @@
-"""Removing stray islands, on the model's grid."""
+"""Removing stray and doubtful pieces, on the model's grid."""
+
+from collections.abc import Callable
 
 import cc3d
 import numpy as np
@@ -9,25 +11,51 @@ from napari_slimseg.models.card import Card
 
 # A piece this large beside the largest is real: a second lesion, or a lobe that the edge of the scan cut off.
 _REAL_SHARE = 0.2
+# The mean probability, of 255, that a piece needs. An organ may be absent from a scan, and most specks that look a
+# little like a tumour are vessels. A photo was taken for its lesion, so there even a faint one stays.
+_SURE_ORGAN, _SURE_TUMOUR = 185, 220
+_NEARLY_AS_SURE = 8
+
+# From the pieces' sizes and mean probabilities to which of them are false.
+Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def remove_islands(probabilities: np.ndarray, card: Card) -> None:
-    """Give each body's stray pieces to the next likeliest class, in place."""
+    """Give false pieces to the next likeliest class, in place."""
     output_of = {entry.value: output for output, entry in enumerate(card.classes, 1)}
-    best = winners(probabilities)
+    best, least_sure = winners(probabilities), _SURE_ORGAN if card.grid.kind == "scan" else 0
+    for value in card.sketched:
+        _remove(probabilities, best, [output_of[value]], _less_sure_than_the_best)
     for body in card.bodies:
         outputs = [output_of[value] for value in body]
-        region = np.logical_or.reduce([best == output for output in outputs])
-        if (box := bounding_box(region)) is None:
-            continue
-        pieces = cc3d.connected_components(region[box])
-        sizes = np.bincount(pieces[region[box]])
-        plane, row, column = (
-            index + side.start
-            for index, side in zip(
-                np.nonzero(region[box] & (sizes < _REAL_SHARE * sizes.max())[pieces]), box, strict=True
-            )
+        _remove(
+            probabilities, best, outputs, lambda sizes, sure: (sizes < _REAL_SHARE * sizes.max()) | (sure < least_sure)
         )
-        for output in outputs:
-            probabilities[plane, output, row, column] = 0
-        best[plane, row, column] = probabilities[plane, :, row, column].argmax(1)
+        for tumour in outputs[1:]:
+            _remove(probabilities, best, [tumour], lambda _, sure: sure < _SURE_TUMOUR)
+
+
+def _less_sure_than_the_best(sizes: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    """Look-alikes can be as large as the real thing, but are less sure; size only keeps a speck from leading."""
+    return sure < sure[np.argmax(sizes * (sure / 255) ** 16)] - _NEARLY_AS_SURE
+
+
+def _remove(probabilities: np.ndarray, best: np.ndarray, outputs: list[int], is_false: Rule) -> None:
+    region = np.logical_or.reduce([best == output for output in outputs])
+    if (box := bounding_box(region)) is None:
+        return
+    inside = np.nonzero(region[box])
+    pieces = cc3d.connected_components(region[box])[inside]
+    plane, row, column = (index + side.start for index, side in zip(inside, box, strict=True))
+    likelihood = sum(probabilities[plane, output, row, column].astype(int) for output in outputs)
+    sizes = np.bincount(pieces)
+    false = is_false(sizes, np.bincount(pieces, likelihood) / np.maximum(sizes, 1))[pieces]
+    plane, row, column = plane[false], row[false], column[false]
+    # A quarter stays, so that the piece still shows as doubt, and a low threshold brings it back.
+    cells = probabilities[plane, :, row, column].astype(int)
+    kept = cells[:, outputs] // 4
+    moved, cells[:, outputs] = (cells[:, outputs] - kept).sum(1), 0
+    best[plane, row, column] = heirs = cells.argmax(1)
+    cells[np.arange(len(cells)), heirs] += moved
+    cells[:, outputs] = kept
+    probabilities[plane, :, row, column] = cells.clip(max=255)

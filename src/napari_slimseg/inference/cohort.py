@@ -1,5 +1,6 @@
 """Segmenting many files into a folder, here or on a Dask cluster. One bad file stops nothing."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from napari_slimseg.inference.receipts import Receipt
 from napari_slimseg.inference.segmenting import Options, segmenting
 from napari_slimseg.jobs import Progress, finish, in_threads, usable_cores
 from napari_slimseg.models.store import default_model, load_model
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,10 @@ def plan(
     sources, problems = find_sources((path for path in inputs if path not in folders), strays_allowed=False)
     for root in folders:
         files = (path for path in visible_files(root) if root.is_relative_to(folder) or not path.is_relative_to(folder))
-        found, faults = find_sources(split_masks(files, root)[0], strays_allowed=True)
+        others, masks = split_masks(files, root)
+        if masks:
+            log.warning("Passed over %d masks among the images, such as %s.", len(masks), masks[0].name)
+        found, faults = find_sources(others, strays_allowed=True)
         sources += found
         problems += faults or ([] if found else [FileError(root, "holds no scan or photo; choose another folder")])
     if series is not None:

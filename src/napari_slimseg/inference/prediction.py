@@ -11,6 +11,7 @@ from napari_slimseg.images import ClassTable, Image
 from napari_slimseg.images.boxes import Box, bounding_box, span
 from napari_slimseg.images.classes import name_key
 from napari_slimseg.inference.runtimes import Runtime
+from napari_slimseg.jobs import in_threads, usable_cores
 from napari_slimseg.models.card import Card
 from napari_slimseg.models.grid import Placement, place
 
@@ -102,11 +103,14 @@ class Prediction:
     def above(self, output: int, threshold: float) -> np.ndarray:
         """Where a class is likelier than `threshold`, as (slices, rows, columns)."""
         region = np.zeros((self.placement.slices.length, *self._slice_shape), bool)
-        for slices in self.chunks():
+
+        def fill(slices: range) -> None:
             planes, depth = self._planes_for(slices)
             if (box := bounding_box((planes[:, output] > 255 * threshold).any(0), margin=1)) is not None:
                 where, enlarged = self._enlarged(planes[:, output][:, *box].astype(np.float32), depth, box)
                 np.greater(enlarged, 255 * threshold, out=region[slices.start : slices.stop, *where])
+
+        list(in_threads(fill, self.chunks(), usable_cores()))
         return region
 
     def at(self, maps: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:

@@ -47,6 +47,8 @@ class Card(Settings):
         The network has one output for each, in this order. Background's logit is always 0.
     bodies
         Groups of class values that form one connected body, so that stray islands of them are noise.
+    sketched
+        Classes learned from a few slices only. The network has not seen what else in a body looks like them.
     hounsfield
         Whether it was trained on CT in Hounsfield units, and so expects them.
     scores
@@ -61,6 +63,7 @@ class Card(Settings):
     grid: Grid
     classes: ClassTable = Field(min_length=1, max_length=MOST_CLASSES)
     bodies: tuple[tuple[int, ...], ...] = ()
+    sketched: tuple[int, ...] = ()
     hounsfield: bool = False
     parent: str | None = None
     data: str = ""
@@ -85,6 +88,6 @@ class Card(Settings):
         values = {entry.value for entry in self.classes}
         if len(values) < len(self.classes):
             raise ValueError("two classes have the same value")
-        if not all(body and values.issuperset(body) for body in self.bodies):
-            raise ValueError("each body must be a list of class values")
+        if not (all(self.bodies) and values.issuperset(sum(self.bodies, self.sketched))):
+            raise ValueError("bodies and sketched must be lists of class values")
         return self

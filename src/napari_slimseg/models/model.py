@@ -63,7 +63,7 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Equal for two models that give the same masks."""
-        behaviour = self.card.model_dump_json(include={"architecture", "grid", "classes", "bodies"})
+        behaviour = self.card.model_dump_json(include={"architecture", "grid", "classes", "bodies", "sketched"})
         return hashlib.sha256(behaviour.encode() + (self.folder / WEIGHTS).read_bytes()).hexdigest()[:16]
 
     @property

@@ -167,6 +167,8 @@ def image_of(layer: layers.Image) -> Image:
     tag, layout = tag_of(layer), layout_of(layer)
     name, values = tag.name or layer.name, np.asarray(layer.data[0] if layer.multiscale else layer.data)
     if layer.ndim == 2:
+        if values.dtype.kind != "u" and values.min() < 0:
+            raise SlimSegError(f"{layer.name} has negative values, so it is no photo; add a CT slice as a 3D layer.")
         return Photo.from_array(name, values)
     geometry = layout or tag.geometry
     assert geometry is not None

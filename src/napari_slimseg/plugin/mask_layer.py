@@ -62,7 +62,7 @@ class MaskLayer:
             delattr(self.layer, name)
         self.layer.events.paint.disconnect(self._on_paint)
         self.layer.events.data.disconnect(self._on_new_array)
-        self.annotation.watchers.clear()
+        self.annotation.watchers.remove(self._redraw)
         tag_of(self.layer).binding = None
         self.autosave.close()
 

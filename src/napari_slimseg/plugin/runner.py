@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from qtpy.QtCore import QObject, QTimer
 from napari_slimseg.jobs import Job, Progress, T, finish
 
 _POLL_MS = 10
+_REPORT_SECONDS = 0.1
 
 
 class _CancelledError(Exception):
@@ -40,6 +42,7 @@ class Runner(QObject):
         self.tasks: list[Task] = []
         self._on_error, self._on_change = on_error, on_change
         self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._reported_at = 0.0
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._make_calls)
         self._timer.start(_POLL_MS)
@@ -109,5 +112,6 @@ class Runner(QObject):
                 self._calls.get()()
             except Exception as error:
                 self._on_error(error)
-        if self.tasks:
+        if self.tasks and time.monotonic() - self._reported_at > _REPORT_SECONDS:
+            self._reported_at = time.monotonic()
             self._on_change()

@@ -3,13 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from napari import layers
 
 from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.editing.change import Change
 from napari_slimseg.errors import SlimSegError, UnsuitableImageError
-from napari_slimseg.images import ClassTable, Mask
+from napari_slimseg.images import Mask
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.segmenting import checked_runtime, segment_slice, segmenting
 from napari_slimseg.jobs import Job, Progress
@@ -19,66 +17,64 @@ from napari_slimseg.plugin.runner import Task
 from napari_slimseg.plugin.slicing import axial_slice, show_labelled_slice
 from napari_slimseg.plugin.workspace import Workspace
 
+_PREVIEW = "preview"
+
 
 class Segmentation:
-    """One run. The slice on view shows first, as a passing overlay; the result then lands as one undo step."""
+    """One run, which lands as one undo step. On a scan without a mask, the slice on view shows first."""
 
     def __init__(self, workspace: Workspace, *, one_slice: bool = False, into: MaskLayer | None = None) -> None:
         self.workspace, self.one_slice = workspace, one_slice and workspace.kind == "scan"
         self.layer: layers.Image = workspace.need_image()
-        self.image, self.model = image_of(self.layer), workspace.model
-        self.into = into or workspace.result_mask(self.layer)
+        self.image, self.model, self.tag = image_of(self.layer), workspace.model, tag_of(self.layer)
+        self.mask = into or workspace.result_mask(self.layer)
+        self.is_first = self.mask is None
+        self.annotation = self.mask.annotation if self.mask else Annotation.blank(self.image)
         self.index = axial_slice(workspace.viewer, self.layer)
         if self.one_slice and self.index is None:
             raise SlimSegError("Models see axial slices; switch to the axial view, or segment the whole scan.")
-        self.preview: layers.Layer | None = None
 
     def start(self, *, force: bool = False) -> Task:
-        self.task = self.workspace.runner.start(
-            self._running(force=force), self._land, failed=self._failed, ended=self._hide_preview
-        )
+        job = self._running(force=force)
+        self.task = self.workspace.runner.start(job, self._land, failed=self._failed, ended=self._retract_preview)
         return self.task
 
-    def _running(self, *, force: bool) -> Job[tuple[Annotation, Change, ClassTable, Prediction | None]]:
+    def _running(self, *, force: bool) -> Job[tuple[Mask, Prediction | None]]:
         image, model, options = self.image, self.model, replace(self.workspace.options, force=force)
         yield Progress("Loading the model", 0)
         runtime = checked_runtime(image, model, options)
-        annotation = self.into.annotation if self.into else Annotation.blank(image)
-        if self.index is not None and (self.one_slice or self.into is None):
-            plane = segment_slice(image, model.card, runtime, self.index)
+        if self.index is not None and (self.one_slice or self.is_first):
+            plane = Mask(segment_slice(image, model.card, runtime, self.index)[None], model.card.classes)
             if self.one_slice:
-                return annotation, *annotation.difference_to(Mask(plane[None], model.card.classes), self.index), None
-            self.workspace.runner.post(partial(self._show_preview, plane))
-        mask, prediction = yield from segmenting(image, model, options)
-        if self.into is None:
-            return Annotation(image, mask), Change.nothing(), mask.classes, prediction
-        while True:
-            revision = annotation.revision
-            difference = annotation.difference_to(mask)
-            if revision == annotation.revision:
-                return annotation, *difference, prediction
+                return plane, None
+            self.workspace.runner.post(partial(self._preview, plane))
+        return (yield from segmenting(image, model, options))
 
-    def _show_preview(self, plane: np.ndarray) -> None:
-        if self.workspace.image_layer is self.layer and not self.task.cancelled.is_set():
-            self.preview = self.workspace.show_slice(plane, self.index, self.model.card.classes, "segmenting…")
+    def _target(self) -> MaskLayer | None:
+        """None if the image or the mask has been removed, replaced or flipped meanwhile."""
+        if self.layer not in self.workspace.viewer.layers or tag_of(self.layer) is not self.tag:
+            return None
+        self.mask = self.mask or self.workspace.add_mask(self.layer, self.annotation)
+        return self.mask if tag_of(self.mask.layer).binding is self.mask else None
 
-    def _hide_preview(self) -> None:
-        self.workspace.remove(self.preview)
+    def _preview(self, plane: Mask) -> None:
+        if not self.task.cancelled.is_set() and self._target():
+            self.annotation.take_result(plane, self.model.name, self.index or 0, step_name=_PREVIEW)
 
-    def _land(self, result: tuple[Annotation, Change, ClassTable, Prediction | None]) -> None:
-        annotation, change, classes, prediction = result
-        workspace = self.workspace
-        if self.layer not in workspace.viewer.layers or (
-            self.into and tag_of(self.into.layer).binding is not self.into
-        ):
+    def _retract_preview(self) -> None:
+        if self.is_first:
+            self.annotation.retract(_PREVIEW)
+
+    def _land(self, result: tuple[Mask, Prediction | None]) -> None:
+        (labels, prediction), viewer = result, self.workspace.viewer
+        if (mask := self._target()) is None:
             return
-        mask = self.into or workspace.add_mask(self.layer, annotation)
         mask.prediction = prediction or mask.prediction
-        annotation.take_result(change, classes, self.model.name)
-        if self.into is None and self.index == axial_slice(workspace.viewer, self.layer):
-            show_labelled_slice(workspace.viewer, self.layer, annotation.labels)
-        if annotation.confirmed.whole:
-            workspace.say("This mask is confirmed as a whole, so the model changed nothing in it.")
+        self.annotation.take_result(labels, self.model.name, (self.index or 0) if self.one_slice else 0)
+        if self.is_first and not self.one_slice and self.index == axial_slice(viewer, self.layer):
+            show_labelled_slice(viewer, self.layer, self.annotation.labels)
+        if self.annotation.confirmed.whole:
+            self.workspace.say("This mask is confirmed as a whole, so the model changed nothing in it.")
 
     def _failed(self, error: Exception) -> None:
         if isinstance(error, UnsuitableImageError):

@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from napari import layers
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, Image
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
-from napari_slimseg.plugin.layers import image_of
+from napari_slimseg.plugin.layers import colormap, image_of
+from napari_slimseg.plugin.overlay import Overlay
 from napari_slimseg.plugin.panels.curves import Curves
 from napari_slimseg.plugin.slicing import axial_slice
 from napari_slimseg.plugin.workspace import Workspace
@@ -36,7 +36,7 @@ class TrainingRun:
     ) -> None:
         self.workspace, self.curves = workspace, curves
         self.stop = threading.Event()
-        self.preview: layers.Layer | None = None
+        self.preview = Overlay(workspace, "labels", name="preview", opacity=1)
         self._on_view: tuple[Image, int | None] | None = None
         self._losses: list[float] = []
         self._scores: list[tuple[float, float]] = []
@@ -45,7 +45,7 @@ class TrainingRun:
 
         def end() -> None:
             self._on_view = None
-            workspace.remove(self.preview)
+            self.preview.remove()
             ended()
 
         self.task = workspace.runner.start(self._training(start), done, ended=end, watch=self._watch)
@@ -81,7 +81,6 @@ class TrainingRun:
     def _show_preview(self, plane: np.ndarray, index: int | None, classes: ClassTable) -> None:
         self._note_view()
         if self._on_view and self._on_view[0].shape[-2:] == plane.shape and self._on_view[1] == index:
-            with self.workspace.paused():
-                self.workspace.remove(self.preview)
-                self.preview = self.workspace.show_slice(plane, index, classes, "preview")
-                self.preview.contour, self.preview.opacity = 1 + max(plane.shape) // 800, 1
+            labels = np.zeros(self._on_view[0].shape, plane.dtype)  # Untouched zeros take no memory.
+            labels[... if index is None else index] = plane
+            self.preview.show(labels, colormap=colormap(classes)).contour = 1 + max(plane.shape) // 800

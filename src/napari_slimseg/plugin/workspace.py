@@ -13,23 +13,20 @@ from qtpy.QtCore import QObject, Signal
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.brush import Brush
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images import ClassTable
 from napari_slimseg.inference.segmenting import Options
 from napari_slimseg.jobs import usable_cores
+from napari_slimseg.models.card import MOST_CLASSES
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model
 from napari_slimseg.plugin.layers import (
     LayerData,
-    Tag,
-    colormap,
     image_layers,
     image_of,
-    in_order_of,
+    layout_of,
     lies_on,
     mask_layer_data,
     mask_on,
     tag_of,
-    transform_of,
 )
 from napari_slimseg.plugin.mask_layer import MaskLayer
 from napari_slimseg.plugin.notices import LOGGER, NoticeHandler
@@ -38,6 +35,9 @@ from napari_slimseg.plugin.slicing import current_slice
 from napari_slimseg.study.autosave import Autosave, lone_autosave
 
 Actions = Mapping[str, Callable[[], object]]
+
+# The user's window and opacity hold from case to case.
+_KEPT_ON_REUSE = ("rgb", "contrast_limits", "opacity", "units", "axis_labels")
 
 
 class Workspace(QObject):
@@ -141,31 +141,37 @@ class Workspace(QObject):
         own = [mask for mask in self.masks() if mask.image_layer is image_layer and mask.takes_results]
         return self.mask if self.mask in own else own[-1] if own else None
 
-    def add_layer(self, data: LayerData) -> layers.Layer:
-        return self.viewer.add_layer(layers.Layer.create(*data))
+    def add_layer(self, data: LayerData, reusing: layers.Layer | None = None) -> layers.Layer:
+        """Show new content. Giving it to an old layer is many times faster than removing one and adding another."""
+        array, settings, _ = data
+        if (
+            reusing not in self.viewer.layers
+            or reusing.data.ndim != array.ndim
+            or reusing.ndim != array.ndim - bool(settings.get("rgb"))
+        ):
+            self.remove(reusing)
+            return self.viewer.add_layer(layers.Layer.create(*data))
+        if binding := tag_of(reusing).binding:
+            binding.release()
+        reusing.data = array
+        for name, value in settings.items():
+            if name not in _KEPT_ON_REUSE:
+                setattr(reusing, name, value)
+        return reusing
 
-    def add_mask(self, image_layer: layers.Image, work: Annotation | Autosave) -> MaskLayer:
+    def add_mask(
+        self, image_layer: layers.Image, work: Annotation | Autosave, reusing: layers.Labels | None = None
+    ) -> MaskLayer:
         autosave = work if isinstance(work, Autosave) else lone_autosave(work, tag_of(image_layer).path)
         annotation = autosave.annotation
         with self.paused():
-            layer = self.add_layer(mask_layer_data(annotation.mask(), f"{annotation.image.name}_seg", image_layer))
-            layer.brush_size = max(3, max(annotation.image.shape[-2:]) // 50)
+            layer = self.add_layer(
+                mask_layer_data(annotation.mask(), f"{annotation.image.name}_seg", image_layer), reusing
+            )
+            if layer is not reusing:
+                layer.brush_size = max(3, max(annotation.image.shape[-2:]) // 50)
+            self.viewer.layers.selection.active = layer
             return MaskLayer(layer, image_layer, autosave, takes_results=True)
-
-    def add_overlay(self, kind: str, upright: np.ndarray, **settings: object) -> layers.Layer:
-        """Show something on the image in hand, and leave the selection as it is."""
-        image_layer, selected = self.need_image(), list(self.viewer.layers.selection)
-        settings |= transform_of(image_layer) | {"metadata": Tag(is_overlay=True).as_metadata()}
-        with self.paused():
-            overlay = self.add_layer((in_order_of(image_layer, upright), settings, kind))
-            self.viewer.layers.selection = selected
-        return overlay
-
-    def show_slice(self, plane: np.ndarray, index: int | None, classes: ClassTable, name: str) -> layers.Layer:
-        """An overlay of one axial slice's labels, or with no `index` of a photo's. Untouched zeros take no memory."""
-        labels = np.zeros(image_of(self.need_image()).shape, plane.dtype)
-        labels[... if index is None else index] = plane
-        return self.add_overlay("labels", labels, name=name, colormap=colormap(classes), opacity=0.5)
 
     def remove(self, layer: layers.Layer | None) -> None:
         if layer is not None and layer in self.viewer.layers:
@@ -210,15 +216,18 @@ class Workspace(QObject):
     def _binding(self, layer: layers.Labels, images: list[layers.Image]) -> MaskLayer | None:
         """Adopt a layer that napari, another plugin or the console made, if it lies on an image."""
         tag = tag_of(layer)
-        if tag.binding or tag.is_overlay or layer.multiscale:
+        # Edits to a zarr or other stored array must keep going to its store, so only plain arrays are adopted.
+        if tag.binding or tag.is_overlay or not isinstance(layer.data, np.ndarray):
             return tag.binding
         for image_layer in (
             image for image in (self.image_layer, *images) if image in images and lies_on(layer, image)
         ):
             with suppress(SlimSegError):
-                annotation = Annotation.imported(image_of(image_layer), mask_on(layer, image_layer))
-                autosave = lone_autosave(annotation, tag_of(image_layer).path)
-                return MaskLayer(layer, image_layer, autosave, takes_results=False)
+                mask, layout = mask_on(layer, image_layer), layout_of(image_layer)
+                if len(mask.classes) <= MOST_CLASSES:
+                    mask = replace(mask, labels=layout.upright(layer.data) if layout else layer.data)
+                    autosave = lone_autosave(Annotation.imported(image_of(image_layer), mask), tag_of(image_layer).path)
+                    return MaskLayer(layer, image_layer, autosave, takes_results=False)
         return None
 
     def _on_removed(self, event: Event) -> None:

@@ -34,7 +34,8 @@ class Autosave:
         self.annotation, self.slot, self.notes = annotation, slot, notes
         self.saved_revision = annotation.revision
         self._lock = lock
-        self._closed = self._failing = False
+        self._closed = False
+        self._failed_at: int | None = None
         self._timer: threading.Timer | None = None
         self._saving = threading.RLock()
         annotation.watchers.append(self._schedule)
@@ -53,7 +54,7 @@ class Autosave:
         self.flush()
 
     def flush(self) -> bool:
-        """Save now; return whether all is saved. A failure is told once, and tried again until it passes."""
+        """Save now; return whether all is saved. A failure is told at each edit, and tried again until it passes."""
         with self._saving:
             revision = self.annotation.revision
             try:
@@ -61,14 +62,14 @@ class Autosave:
                     self._lock = self._lock or self.slot.lock()
                     self.slot.save(self.annotation, **self.notes)
             except SlimSegError as error:
-                if not self._failing:
+                if self._failed_at != revision:
                     log.error("Your edits to %s are NOT saved yet: %s", self.annotation.image.name, error)
-                self._failing = True
+                self._failed_at = revision
                 self._schedule(_RETRY_SECONDS)
                 return False
-            if self._failing:
+            if self._failed_at is not None:
                 log.warning("Your edits to %s are saved again.", self.annotation.image.name)
-            self.saved_revision, self._failing = revision, False
+            self.saved_revision, self._failed_at = revision, None
             if self._closed and self._lock and self.is_saved:
                 self._lock.release()
                 self._lock = None

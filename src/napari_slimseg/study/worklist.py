@@ -141,7 +141,7 @@ class Worklist:
         except UnsuitableImageError as error:
             return Loaded(annotation or Annotation.blank(image), stamp, objection=str(error))
         if annotation:
-            annotation.take_result(*annotation.difference_to(mask), model.name)
+            annotation.take_result(mask, model.name)
         return Loaded(annotation or Annotation(image, mask, models=(model.name,)), stamp, prediction)
 
     @staticmethod

@@ -25,7 +25,7 @@ from napari_slimseg.training.checkpoint import Checkpoint
 from napari_slimseg.training.examples import Example, make_example
 from napari_slimseg.training.holdout import Split, hold_back
 from napari_slimseg.training.loop import Run
-from napari_slimseg.training.planning import find_bodies, plan_grid
+from napari_slimseg.training.planning import find_bodies, find_sketched, plan_grid
 from napari_slimseg.training.ranks import Ranks
 from napari_slimseg.training.recipes import Recipe
 
@@ -86,7 +86,10 @@ def training_on(material: Material, order: Order) -> Job[Model]:
     ranks = Ranks.join(resolve_device(order.device))
     checkpoint = Checkpoint(order.output / CHECKPOINT, _fingerprint(card, order.recipe, split))
     network = _starting_network(order, card, resuming=checkpoint.path.exists())
-    run = Run(network, card, order.recipe, split, material.named, ranks, checkpoint)
+    # Only a parent that knows every class is worth staying near.
+    stays_near = isinstance(order.start, Model) and len(order.start.card.classes) == len(card.classes)
+    recipe = order.recipe if stays_near else order.recipe.changed(parent_share=0)
+    run = Run(network, card, recipe, split, material.named, ranks, checkpoint)
     for step in run.steps():
         yield step
         if order.stop.is_set():
@@ -150,6 +153,7 @@ def preparing(order: Order, cases: Sequence[Case]) -> Job[Material]:
         grid=grid,
         classes=classes,
         bodies=parent.bodies if parent else find_bodies(examples) if recipe.remove_islands else (),
+        sketched=find_sketched(parent, classes, examples) if kind == "scan" and recipe.remove_islands else (),
         hounsfield=hounsfield,
         parent=start.name if isinstance(start, Model) else None,
         data=f"{data}. Before that: {parent.data}" if parent else data,

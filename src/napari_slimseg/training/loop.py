@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -56,6 +57,10 @@ def training_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def _copied(network: nn.Module) -> dict[str, Tensor]:
+    return {name: value.clone() for name, value in network.state_dict().items()}
+
+
 class Run:
     """Trains `network` in place, resuming from `checkpoint` if that exists.
 
@@ -85,6 +90,7 @@ class Run:
         self.is_named = torch.tensor([entry.value in named for entry in card.classes], device=ranks.device)
         self.targets = np.full(UNKNOWN + 1, IGNORED, np.uint8)
         self.targets[[0, *(entry.value for entry in self.named)]] = range(len(self.named) + 1)
+        self.parent = _copied(network) if recipe.parent_share else {}
         self.tally, self.best = Tally(), dict[str, Tensor]()
         if checkpoint and checkpoint.path.exists():
             self.tally, self.best = checkpoint.restore(network, self.optimisers)
@@ -123,21 +129,36 @@ class Run:
 
     def validate(self, *, keep: bool = False) -> float:
         """Score the current weights, and keep them if they are the best so far."""
-        dice = self._held_back_dice()
+        with self._as_delivered():
+            dice, weights = self._held_back_dice(), _copied(self.network)
         score = fmean(dice.values()) if dice else 1
         if keep or not self.tally.after or score >= fmean(self.tally.after.values()):
-            self.tally.after = dice
-            self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
+            self.tally.after, self.best = dice, weights
         return score
 
     def weights(self) -> dict[str, np.ndarray]:
         """The weights that validated best or, once there is nothing left to validate on, the latest."""
-        return {name: value.cpu().numpy() for name, value in (self.best or self.network.state_dict()).items()}
+        with self._as_delivered():
+            return {name: value.cpu().numpy() for name, value in (self.best or _copied(self.network)).items()}
 
     def preview(self, image: Image, index: int) -> np.ndarray:
         """One slice's labels by the current weights. Call it between steps."""
         runtime = TorchRuntime(self.network, self.card.grid.size, str(self.ranks.device))
-        return segment_slice(image, self.card, runtime, index)
+        with self._as_delivered():
+            return segment_slice(image, self.card, runtime, index)
+
+    @contextmanager
+    def _as_delivered(self) -> Iterator[None]:
+        """Move the weights part of the way back to the parent's: most of the lesson stays, and less is forgotten."""
+        weights = dict(self.network.named_parameters()) if self.parent else {}
+        trained = [weight.data for weight in weights.values()]
+        for name, weight in weights.items():
+            weight.data = weight.data.lerp(self.parent[name], self.recipe.parent_share)
+        try:
+            yield
+        finally:
+            for weight, own in zip(weights.values(), trained, strict=True):
+                weight.data = own
 
     def _step_that_fits(self) -> float:
         while True:

@@ -7,7 +7,8 @@ import cc3d
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images import Image, Mask, Scan
+from napari_slimseg.images import ClassTable, Image, Mask, Scan
+from napari_slimseg.models.card import Card
 from napari_slimseg.models.grid import Grid, PhotoGrid, ScanGrid
 from napari_slimseg.training.examples import LABEL_ZOOM, Example
 from napari_slimseg.training.recipes import Recipe
@@ -40,6 +41,13 @@ def _labelled_window(scans: Sequence[tuple[Scan, Mask]]) -> tuple[float, float]:
     low, high = np.percentile(labelled, [0.5, 99.5]).tolist()
     margin = 0.1 * (high - low) or 1
     return low - margin, high + margin
+
+
+def find_sketched(parent: Card | None, classes: ClassTable, examples: Sequence[Example]) -> tuple[int, ...]:
+    """The classes that neither the parent nor this run has seen labelled throughout a scan."""
+    learned = {entry.value for entry in parent.classes} - set(parent.sketched) if parent else set()
+    learned |= {value for example in examples if example.known.mean() > 0.5 for value in example.holding}
+    return tuple(entry.value for entry in classes if entry.value not in learned)
 
 
 def find_bodies(examples: Sequence[Example]) -> tuple[tuple[int, ...], ...]:

@@ -50,6 +50,7 @@ class Recipe(Settings):
     decoys: Share = 0
     tumours: Share = 0
 
+    parent_share: Share = 0
     held_back_for: float = Field(default=1, gt=0, le=1)
     remove_islands: bool = True
     protocol: Literal["holdout", "5-fold", "5-repeat"] = "holdout"
@@ -70,8 +71,8 @@ RECIPES: Mapping[str, Recipe] = {
     "liver": _CT.changed(pixel_mm=2, window=(-40, 160), artefacts=0.1, tumours=0.3, decoys=0.04),
     "skin": _PHOTO.changed(artefacts=0.2, decoys=0.05),
     "ct-fine-tune": _CT.changed(
-        minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=1e-3, weight_decay=0, freeze_statistics=True,
-        warp=0.5, lighting=0.5, rotation=8, held_back_for=0.6,
+        minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=6e-4, weight_decay=0, freeze_statistics=True,
+        warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6,
     ),
     "photo-fine-tune": _PHOTO.changed(
         minutes=1, batch=8, optimiser="adamw", learning_rate=5e-4, encoder_rate=1, weight_decay=0, lighting=0.5,
@@ -80,12 +81,14 @@ RECIPES: Mapping[str, Recipe] = {
     "d2mlp-paper": _CT.changed(
         architecture="d2mlp", size=(512, 512), slice_mm=0, context_mm=(0,), minutes=None, steps=1000 * 250, batch=14,
         optimiser="sgd", learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=3e-5, schedule="polynomial",
-        output_weights=(8 / 15, 4 / 15, 2 / 15, 1 / 15), foreground=1 / 3, remove_islands=False, protocol="5-fold",
+        output_weights=(8 / 15, 4 / 15, 2 / 15, 1 / 15), foreground=1 / 3,
+        remove_islands=False, protocol="5-fold",
     ),
     "nmode-paper": _PHOTO.changed(
         architecture="unet-euler", size=(256, 256), minutes=None, epochs=300, batch=8, optimiser="adamw",
         learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=0.01, schedule="cyclic",
-        output_weights=(1, 0.5, 0.4, 0.3, 0.2, 0.1), warp=0, lighting=0, seed=42, remove_islands=False, protocol="5-repeat",
+        output_weights=(1, 0.5, 0.4, 0.3, 0.2, 0.1), warp=0, lighting=0, seed=42,
+        remove_islands=False, protocol="5-repeat",
     ),
 }  # fmt: skip
 

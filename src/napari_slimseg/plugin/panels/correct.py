@@ -154,4 +154,6 @@ class CorrectPanel(Panel):
             raise SlimSegError("The threshold needs probabilities; select a class that the model knows, and segment.")
         region = mask.prediction.above(output, self.threshold.value).reshape(annotation.labels.shape)
         annotation.retract(f"threshold {value}")
-        annotation.apply(operations.replace_region(annotation.labels, value, region), Maker.MODEL, f"threshold {value}")
+        annotation.apply(
+            operations.replace_region(annotation.labels, value, region), Maker.THRESHOLD, f"threshold {value}"
+        )

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox
-from napari import layers
 
 from napari_slimseg.editing.doubt import most_doubtful
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images.classes import class_table
+from napari_slimseg.images import LabelClass
 from napari_slimseg.inference.comparison import comparing
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import installed_models
-from napari_slimseg.plugin.layers import colormap, image_of, world_axes
+from napari_slimseg.plugin.layers import Tag, colormap, image_of, tag_of, world_axes
 from napari_slimseg.plugin.orientation import show_plane
+from napari_slimseg.plugin.overlay import Overlay
 from napari_slimseg.plugin.panels.parts import Panel, row
 from napari_slimseg.plugin.runner import as_job
 from napari_slimseg.plugin.slicing import axial_slice, go_to_slice
@@ -44,7 +44,12 @@ class ReviewTools(Panel):
             row(self.compare, self.rival),
             stretch=False,
         )
-        self._overlay: layers.Layer | None = None
+        self._doubt = Overlay(
+            workspace, "image", name="doubt", colormap="magenta", blending="additive", contrast_limits=(0, 255)
+        )
+        red = colormap((LabelClass(value=1, name="disagreement", colour="#ff2040"),))
+        self._disagreement = Overlay(workspace, "labels", colormap=red)
+        self._compared: Tag | None = None
         self._shown: Prediction | None = None
         self._visited: list[int] = []
         self._visited_for: Prediction | None = None
@@ -69,26 +74,19 @@ class ReviewTools(Panel):
             self.confirm_all.value = bool(mask and mask.annotation.confirmed.whole)
         self.confirm.native.setVisible(workspace.kind == "scan")
         self.next_doubt.native.setVisible(workspace.kind == "scan")
+        tag = tag_of(workspace.image_layer) if workspace.image_layer else None
+        if tag is not self._compared and self._disagreement.layer:
+            workspace.runner.post(self._disagreement.remove)
         wanted = mask.prediction if mask and self.uncertainty.value else None
         if wanted is not self._shown:
-            self._shown, overlay, self._overlay = wanted, self._overlay, None
-            workspace.runner.post(lambda: workspace.remove(overlay))
+            self._shown = wanted
+            self._doubt.hide()
             if mask and wanted:
                 everywhere = [np.arange(length) for length in mask.annotation.image.shape]
                 enlarging = as_job(lambda: wanted.at(wanted.doubt, everywhere))
-                workspace.runner.start(enlarging, lambda doubt: self._show_doubt(doubt, wanted))
-
-    def _show_doubt(self, doubt: np.ndarray, prediction: Prediction) -> None:
-        if prediction is self._shown and self._overlay is None:
-            self._overlay = self.workspace.add_overlay(
-                "image",
-                doubt,
-                name="doubt",
-                colormap="magenta",
-                blending="additive",
-                contrast_limits=(0, 255),
-                rgb=False,
-            )
+                workspace.runner.start(enlarging, lambda doubt: wanted is self._shown and self._doubt.show(doubt))
+            else:
+                workspace.runner.post(self._doubt.remove)  # napari may be in the middle of removing another layer.
 
     def _confirm(self) -> None:
         annotation = self.workspace.need_mask().annotation
@@ -126,11 +124,11 @@ class ReviewTools(Panel):
         if second is None:
             raise SlimSegError("There is no second model for this kind of image.")
 
+        tag = tag_of(layer)
+
         def show(disagreement: np.ndarray) -> None:
-            if workspace.image_layer is layer:
-                classes = tuple(entry.changed(colour="#ff2040") for entry in class_table({1: "disagreement"}))
-                workspace.add_overlay(
-                    "labels", disagreement, name=f"{first.name} ≠ {second.name}", colormap=colormap(classes)
-                )
+            if workspace.image_layer is layer and tag_of(layer) is tag:
+                self._compared = tag
+                self._disagreement.show(disagreement, name=f"{first.name} ≠ {second.name}")
 
         workspace.runner.start(comparing(image_of(layer), first, second, workspace.options), show)

@@ -1,6 +1,8 @@
 """The Segment tab: open, choose a model, run it, look, save."""
 
+from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from magicgui.widgets import ComboBox
@@ -117,7 +119,7 @@ class SegmentPanel(Panel):
             part.setVisible(workspace.kind == "scan")
         if workspace.image_layer and model.graph.exists() and model not in self._warmed:
             self._warmed.add(model)
-            workspace.runner.start(as_job(partial(runtime_for, model, workspace.options.device)))
+            workspace.runner.start(as_job(partial(_warm_up, model, workspace.options.device)))
 
     def open(self, path: Path | None, *, then_segment: bool = False) -> None:
         def read(sources: list[Source]) -> None:
@@ -168,7 +170,8 @@ class SegmentPanel(Panel):
         image, masks = image_of(layer), [mask for mask in workspace.masks() if mask.image_layer is layer]
         assert isinstance(image, Scan)
         flipped = image.flip(axis)
-        layer.data, tag_of(layer).geometry = flipped.voxels, flipped.geometry
+        layer.data = flipped.voxels
+        layer.metadata |= replace(tag_of(layer), geometry=flipped.geometry).as_metadata()
         for mask in masks:
             mask.annotation.flip(axis)
             mask.prediction, tag_of(mask.layer).geometry = None, flipped.geometry
@@ -185,3 +188,8 @@ class SegmentPanel(Panel):
             workspace.runner.start(
                 saving, lambda written: workspace.say(f"Saved {', '.join(file.name for file in written)}.")
             )
+
+
+def _warm_up(model: Model, device: str) -> None:
+    import_module("pandas")  # napari would import it on the GUI thread, for the first labels layer.
+    runtime_for(model, device)

@@ -43,6 +43,7 @@ class StudyPanel(Panel):
         self.cases = WorklistModel([], workspace.runner)
         self.current: tuple[Entry, MaskLayer] | None = None
         self.opening = False
+        self._recent: list[tuple[Entry, Autosave]] = []
         self.table = _table()
         self.table.clicked.connect(
             lambda index: workspace.guarded(partial(self.go_to, self.cases.entries[index.row()]))()
@@ -96,7 +97,7 @@ class StudyPanel(Panel):
             self.workspace.runner.start(as_job(partial(Study.open, folder), "Listing the cases"), self._show_study)
 
     def _show_study(self, study: Study) -> None:
-        self._leave()
+        self._clear()
         self._close_worklist()
         self.worklist, self.cases = Worklist(study), WorklistModel(study.entries, self.workspace.runner)
         self.table.setModel(self.cases)
@@ -114,8 +115,9 @@ class StudyPanel(Panel):
             self.worklist.close()
 
     def _refresh(self) -> None:
-        if self.current and not self.opening and self.current[1].autosave.is_saved:
-            self.current[0].refresh()
+        for entry, autosave in self._recent:
+            if autosave.is_saved and entry.status != "failed":
+                entry.refresh()
         counts = Counter(entry.status for entry in self.cases.entries)
         self.summary.setText(", ".join(f"{count} {status}" for status, count in counts.most_common()))
         self.cases.redraw()
@@ -149,6 +151,9 @@ class StudyPanel(Panel):
             self.workspace.say("No other case is waiting.")
             return
 
+        if self.current and tag_of(self.current[1].layer).binding is None:
+            self._clear()
+
         def failed(error: Exception) -> None:
             self.workspace.report(error)
             self._refresh()
@@ -168,15 +173,15 @@ class StudyPanel(Panel):
     def _show_case(self, entry: Entry, opened: tuple[Autosave, Loaded]) -> None:
         (autosave, loaded), workspace = opened, self.workspace
         assert entry.case is not None
-        previous = self.current[1].layer if self.current else None
+        previous = self._leave()
         with workspace.paused():
-            self._leave()
-            image_layer = workspace.add_layer(image_layer_data(loaded.annotation.image, entry.case.image.path))
-            mask = workspace.add_mask(image_layer, autosave)
+            shown = image_layer_data(loaded.annotation.image, entry.case.image.path)
+            image_layer = workspace.add_layer(shown, previous.image_layer if previous else None)
+            mask = workspace.add_mask(image_layer, autosave, previous.layer if previous else None)
             mask.prediction = loaded.prediction
-            if previous is not None:
-                mask.layer.mode, mask.layer.selected_label = previous.mode, min(previous.selected_label, 255)
+        workspace.viewer.reset_view()
         self.current = entry, mask
+        self._recent = [*self._recent[-1:], (entry, autosave)]
         show_labelled_slice(workspace.viewer, image_layer, mask.annotation.labels)
         if loaded.prediction:
             entry.status = "predicted"
@@ -185,14 +190,21 @@ class StudyPanel(Panel):
         self._prepare_next()
         self._refresh()
 
-    def _leave(self) -> None:
-        if self.current:
-            (entry, mask), self.current = self.current, None
-            self._need().leave(entry, mask.autosave)
-            overlays = [layer for layer in self.workspace.viewer.layers if tag_of(layer).is_overlay]
-            with self.workspace.paused():
-                for layer in (*overlays, mask.layer, mask.image_layer):
-                    self.workspace.remove(layer)
+    def _leave(self) -> MaskLayer | None:
+        """Let go of the open case. Its layers stay, for the next; anything else that was laid on it goes first."""
+        if self.current is None:
+            return None
+        (entry, mask), self.current = self.current, None
+        self._need().leave(entry, mask.autosave)
+        for other in self.workspace.masks():
+            if other is not mask and other.image_layer is mask.image_layer:
+                self.workspace.remove(other.layer)
+        return mask
+
+    def _clear(self) -> None:
+        if previous := self._leave():
+            for layer in (previous.layer, previous.image_layer):
+                self.workspace.remove(layer)
 
     def _accept(self) -> None:
         if self.opening:
