@@ -19,7 +19,6 @@ import PIL.Image
 from qtpy.QtWidgets import QApplication
 from speed import write_scan
 
-from napari_slimseg.editing.annotation import Confirmed
 from napari_slimseg.plugin.layers import unwrapped
 
 
@@ -139,7 +138,7 @@ def main() -> None:
             window.tools(value)
         window.study(linked(folder / "usual.jpg", folder / "photos", 5000), args.cases, looking=0.2)
         window.study(linked(folder / "scan.nii.gz", folder / "scans", 5), 3, looking=5)
-        window.workspace.mask.annotation.confirm(Confirmed(whole=True))
+        window.workspace.mask.annotation.confirm_whole()
         teach = window.dock.teach
         window.dock.show_tab(teach)
         window.rest()

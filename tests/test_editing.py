@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from napari_slimseg import SlimSegError
 from napari_slimseg.editing import operations
-from napari_slimseg.editing.annotation import Annotation, Confirmed, Maker
+from napari_slimseg.editing.annotation import Annotation, Maker
 from napari_slimseg.editing.brush import Brush
 from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.doubt import most_doubtful
@@ -97,7 +97,7 @@ def test_a_model_never_erases_a_stroke_or_a_confirmed_slice_and_is_one_undo_step
 
 def test_undo_and_redo_restore_who_vouched_too(annotation):
     annotation.apply(painting(~ORGAN, 1), Maker.HAND)
-    annotation.confirm(Confirmed(whole=True))
+    annotation.confirm_whole()
     assert annotation.lesson().vouched is None
     annotation.undo(), annotation.undo(), annotation.undo()
     assert not annotation.lesson().vouched.any()

@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 from napari_slimseg import Mask, SlimSegError, open_mask, save_mask
-from napari_slimseg.editing.annotation import Annotation, Confirmed, Maker
+from napari_slimseg.editing.annotation import Annotation, Maker
 from napari_slimseg.editing.change import Change
 from napari_slimseg.formats.datasets import read_dataset
 from napari_slimseg.jobs import finish
@@ -35,7 +35,7 @@ def wait_until(condition):
 def review(worklist, entry):
     autosave, _ = finish(worklist.opening(entry, Method()))
     stroke(autosave.annotation, 0)
-    autosave.annotation.confirm(Confirmed(whole=True))
+    autosave.annotation.confirm_whole()
     worklist.leave(entry, autosave)
     assert worklist.flush()
     return autosave.annotation

@@ -99,12 +99,16 @@ def test_each_slice_has_its_own_rescale(tmp_path):
     assert levels_from_the_feet(open_image(tmp_path)) == [1, 2.5, 40001]
 
 
-@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+@pytest.mark.parametrize(
+    "syntax", [uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.DeflatedExplicitVRLittleEndian]
+)
 def test_compressed_slices(tmp_path, syntax):
     slices = np.random.default_rng(0).integers(-1000, 1000, (2, 40, 40))
     for file in write_series(tmp_path, slices, axial([1, 0])):
         dataset = pydicom.dcmread(file)
-        dataset.compress(syntax)
+        if syntax.is_compressed:
+            dataset.compress(syntax)
+        dataset.file_meta.TransferSyntaxUID = syntax
         dataset.save_as(file)
     assert np.array_equal(open_image(tmp_path).voxels, slices)
 

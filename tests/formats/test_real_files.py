@@ -125,6 +125,16 @@ def test_a_mask_is_matched_by_position_not_by_shape(formats, tmp_path):
     assert np.array_equal(open_mask(seg, scan).labels, two.labels)
 
 
+@pytest.mark.parametrize("path", ["philips_tilt", "single/eCT_Supplemental.dcm", "single/CT_small.dcm"])
+def test_a_dicom_seg_of_real_slices_comes_back_whole(formats, tmp_path, path):
+    scan = open_image(formats / "dicom" / path)
+    mask = Mask((scan.voxels > 0) * np.uint8(7), (), scan.geometry)
+    (seg,) = save_mask(mask, tmp_path / "seg.dcm")
+    alone = open_mask(seg)
+    assert alone.geometry.matches(scan.geometry)
+    assert np.array_equal(alone.labels, mask.labels)
+
+
 def test_totalsegmentator_names_and_volumes(formats):
     scan = open_image(formats / "nifti/example_ct_sm.nii.gz")
     rows = {row["class"]: row for row in measure(scan, open_mask(formats / "nifti/example_seg.nii.gz", scan))}

@@ -1,6 +1,7 @@
 """The `slimseg` command. Each subcommand imports what it needs when it runs, so that starting is quick."""
 
 import sys
+import warnings
 
 import typer
 
@@ -19,6 +20,8 @@ for command in (view.view, segment.segment, train.train, evaluate.evaluate, meas
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # They repeat what our own message says, and may quote a patient's tags.
+    warnings.filterwarnings("ignore", module="pydicom")
     try:
         with show_notices():
             app(arguments, prog_name="slimseg")

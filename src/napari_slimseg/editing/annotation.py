@@ -149,11 +149,10 @@ class Annotation:
             self.touch()
 
     def toggle_slice(self, axis: int, index: int) -> None:
-        self.confirm(replace(self.confirmed, slices=self.confirmed.slices ^ {(axis, index)}))
+        self._confirm(replace(self.confirmed, slices=self.confirmed.slices ^ {(axis, index)}))
 
-    def confirm(self, confirmed: Confirmed) -> None:
-        if confirmed != self.confirmed:
-            self._do(_Step(Change.nothing(), np.empty(0, np.uint8), confirmed))
+    def confirm_whole(self, whole: bool = True) -> None:
+        self._confirm(replace(self.confirmed, whole=whole))
 
     def add_class(self, name: str) -> LabelClass:
         self._check_name(name)
@@ -206,6 +205,10 @@ class Annotation:
         self.revision += 1
         for watcher in self.watchers:
             watcher()
+
+    def _confirm(self, confirmed: Confirmed) -> None:
+        if confirmed != self.confirmed:
+            self._do(_Step(Change.nothing(), np.empty(0, np.uint8), confirmed))
 
     def _permitted(self, change: Change, maker: Maker) -> Change:
         if maker == Maker.MODEL and self.confirmed.whole:

@@ -65,7 +65,7 @@ def read_mask(path: Path) -> Mask:
     if picture.mode not in ("1", "L") and _has_colour(picture):
         if picture.convert("RGB").getcolors(2) is None:
             raise SlimSegError("it has several colours but no class numbers; save it as a grey or palette PNG")
-        return Mask(np.asarray(np.any(picture.convert("RGB"), 2), np.uint8))
+        return Mask((np.asarray(picture.convert("RGB")).max(2) > 0).astype(np.uint8))
     values = _binary_or_classes(path, np.asarray(picture.convert("L")))
     return Mask(as_labels(values.astype(np.uint16) * classes[0].value) if len(classes) == 1 else values, classes)
 

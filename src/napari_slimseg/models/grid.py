@@ -175,8 +175,8 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
     @cache
     def plane(index: int) -> np.ndarray:
         slab = scan.voxels[index * group : (index + 1) * group].astype(np.float32, order="C")
-        # Clipping before resampling makes a scan that was already clipped to the window the same input.
-        windowed = slab.clip(low, high, out=slab).mean(0) - low
+        # Clipping before resampling makes a scan that was already clipped the same input. NaN becomes air.
+        windowed = np.fmin(np.fmax(slab, low, out=slab), high, out=slab).mean(0) - low
         resampled: np.ndarray = down @ windowed @ across * (255 / (high - low)) + 0.5
         return resampled.astype(np.uint8)[None]
 

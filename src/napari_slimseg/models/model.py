@@ -39,6 +39,8 @@ class Model:
             raise FileError(path, f"is over the limit of 1 MB for a card; {_REMEDY}")
         try:
             return cls(folder.absolute(), Card.model_validate_json(path.read_text("utf-8-sig", "replace")))
+        except OSError as error:
+            raise FileError(path, f"could not be read ({error.strerror}); {_REMEDY}") from error
         except ValidationError as error:
             if any(fault["loc"] == ("format_version",) for fault in error.errors()):
                 raise FileError(path, "is from a newer release; upgrade napari-slimseg") from error

@@ -145,7 +145,8 @@ class Workspace(QObject):
         """Show new content. Giving it to an old layer is many times faster than removing one and adding another."""
         array, settings, _ = data
         if (
-            reusing not in self.viewer.layers
+            reusing is None
+            or reusing not in self.viewer.layers
             or reusing.data.ndim != array.ndim
             or reusing.ndim != array.ndim - bool(settings.get("rgb"))
         ):

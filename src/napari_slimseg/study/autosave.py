@@ -115,7 +115,7 @@ class Leftover:
     def open_image(self) -> Image:
         if self.image is None:
             raise SlimSegError(
-                f"{self.name} came from no file; add it again and select it. Its mask is {self.slot.mask}."
+                f"{self.name} came from no file; add it again, then reopen this dock. Its mask is {self.slot.mask}."
             )
         return as_recorded(open_image(self.image, self.name if self.image.is_dir() else None), self.slot)
 

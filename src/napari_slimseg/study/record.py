@@ -8,7 +8,7 @@ import base64
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -141,6 +141,8 @@ class Slot:
             "flipped": sorted(geometry.flipped) if geometry else (),
         } | changes
         self.note(states=(state, *self._state_on_disk(record, annotation.image)), **changes)
+        if geometry and self.mask.exists() and hasattr(geometry.header, "resampled"):
+            geometry = replace(geometry, header=None)  # The resampled image beside the mask is written only once.
         save_mask(Mask(labels, annotation.classes, geometry), self.mask, overwrite=True)
         self.note(states=(state,))
 

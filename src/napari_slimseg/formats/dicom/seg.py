@@ -20,7 +20,7 @@ from napari_slimseg.formats.dicom.series import SAME_PLACE_MM
 from napari_slimseg.formats.dicom.stack import SourceSlices, decode
 from napari_slimseg.formats.segments import merge_segments
 from napari_slimseg.formats.volume import Volume, checked_shape
-from napari_slimseg.images import Geometry, LabelClass
+from napari_slimseg.images import ClassTable, Geometry, LabelClass
 from napari_slimseg.images.classes import default_colour
 
 log = logging.getLogger(__name__)
@@ -125,11 +125,25 @@ def write(volume: Volume, stream: BinaryIO) -> None:
     planes = np.zeros((starts[-1], *volume.values.shape[1::-1]), numbers.dtype)
     for frame, place in zip(source.frames, source.places, strict=True):
         planes[start_of[frame.path] + frame.index] = numbers[volume.values.T[round(place)]]
-    segmentation = highdicom.seg.Segmentation(
-        source_images=list(headers.values()),
+    try:
+        segmentation = _segmentation(list(headers.values()), planes, volume.classes)
+    except (ValueError, KeyError, AttributeError, TypeError, IndexError) as error:
+        raise SlimSegError(
+            f"No DICOM SEG can refer to these slices ({error}); save the mask as NIfTI or NRRD."
+        ) from error
+    # These go in last, since highdicom would quote an unusual name in a warning.
+    for keyword in _IDENTITY:
+        if keyword in source.frames[0].header:
+            segmentation[keyword] = source.frames[0].header[keyword]
+    segmentation.save_as(stream)
+
+
+def _segmentation(sources: list[Dataset], planes: np.ndarray, classes: ClassTable) -> Dataset:
+    return highdicom.seg.Segmentation(
+        source_images=sources,
         pixel_array=planes,
         segmentation_type="BINARY",
-        segment_descriptions=[_segment(number, entry) for number, entry in enumerate(volume.classes, 1)],
+        segment_descriptions=[_segment(number, entry) for number, entry in enumerate(classes, 1)],
         series_instance_uid=uid.generate_uid(),
         series_number=1000,
         sop_instance_uid=uid.generate_uid(),
@@ -141,7 +155,6 @@ def write(volume: Volume, stream: BinaryIO) -> None:
         specific_character_set="ISO_IR 192",
         omit_empty_frames=bool(planes.any()),
     )
-    segmentation.save_as(stream)
 
 
 def _references(frames: list[Frame]) -> dict[Path, Dataset]:
@@ -149,8 +162,8 @@ def _references(frames: list[Frame]) -> dict[Path, Dataset]:
     first = frames[0].header
     if not all(first.get(keyword) for keyword in _UIDS):
         log.warning("The source slices lack their UIDs, so the SEG fits them by position alone.")
-    shared = {keyword: first.get(keyword) or uid.generate_uid() for keyword in _UIDS}
-    shared |= {keyword: first.get(keyword, "") for keyword in _IDENTITY}
+    shared: dict[str, object] = {keyword: first.get(keyword) or uid.generate_uid() for keyword in _UIDS}
+    shared |= dict.fromkeys(_IDENTITY)
     references = {}
     for path, frame in {frame.path: frame for frame in frames}.items():
         header, reference = frame.header, Dataset()
@@ -158,6 +171,8 @@ def _references(frames: list[Frame]) -> dict[Path, Dataset]:
         for keyword, value in (shared | own).items():
             setattr(reference, keyword, value)
         reference.SliceThickness = header.get("SliceThickness") or frame.thickness
+        if len(frames) == 1:
+            reference.SpacingBetweenSlices = frame.thickness
         reference.SOPClassUID = header.get("SOPClassUID") or uid.CTImageStorage
         reference.SOPInstanceUID = header.get("SOPInstanceUID") or uid.generate_uid()
         reference.file_meta = FileMetaDataset()

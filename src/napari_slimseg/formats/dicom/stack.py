@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 from pydicom import Dataset
 from pydicom.pixels import get_decoder, pixel_array
+from pydicom.uid import JPEGExtended12Bit
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.dicom.frames import Frame, depths, read_dataset
@@ -100,10 +101,12 @@ def decode(dataset: Dataset, index: int | None = None) -> np.ndarray:
         plugins = get_decoder(syntax).available_plugins
     except NotImplementedError:
         plugins = ()
+    if syntax == JPEGExtended12Bit and dataset.BitsStored > 8:
+        plugins = tuple({"pylibjpeg"}.intersection(plugins))
     if not plugins and (not syntax.is_transfer_syntax or syntax.is_compressed):
         raise SlimSegError(f"there is no decoder for its compression, {syntax.name}; export it uncompressed")
     # GDCM comes last, since it can end the process on damaged data; only it reads JPEG Lossless.
-    plugin = next((name for name in ("pylibjpeg", "pyjpegls", "pydicom", "gdcm") if name in plugins), "")
+    plugin = next((name for name in ("pylibjpeg", "pyjpegls", "pydicom", "pillow", "gdcm") if name in plugins), "")
     return native(pixel_array(dataset, index=index, decoding_plugin=plugin))
 
 

@@ -44,7 +44,8 @@ class Legend(Panel):
     def _on_switch(self) -> None:
         if mask := self.workspace.mask:
             mask.layer.events.selected_label.connect(self._refresh)
-            self._show_outline()
+            if self.outline.value:
+                self._show_outline()
         self._refresh()
 
     def _refresh(self) -> None:

@@ -1,6 +1,5 @@
 """Where to look, and saying that it is right: doubt, a second opinion, and confirming."""
 
-from dataclasses import replace
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox
@@ -96,8 +95,7 @@ class ReviewTools(Panel):
             annotation.toggle_slice(*self.workspace.current_slice())
 
     def _confirm_all(self) -> None:
-        annotation = self.workspace.need_mask().annotation
-        annotation.confirm(replace(annotation.confirmed, whole=self.confirm_all.value))
+        self.workspace.need_mask().annotation.confirm_whole(self.confirm_all.value)
 
     def _go_to_doubt(self) -> None:
         workspace, mask = self.workspace, self.workspace.need_mask()

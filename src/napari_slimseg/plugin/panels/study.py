@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -210,7 +209,7 @@ class StudyPanel(Panel):
         if self.opening:
             return
         entry, mask = self._need_case()
-        mask.annotation.confirm(replace(mask.annotation.confirmed, whole=True))
+        mask.annotation.confirm_whole()
         self._finish(entry, mask, "reviewed" if mask.annotation.labels.any() else "nothing to segment")
 
     def _reject(self) -> None:

@@ -48,8 +48,9 @@ class TeachPanel(Panel):
         self.pairs.setStyleSheet("QListWidget::item { padding: 0; margin: 0; border: none; }")
         self.pairs.setToolTip("The labels layers to learn from, each with its image")
         self.folder = self.button(
-            "Folder…", self._toggle_folder, "Learn from a folder of images and complete masks instead"
+            "Use a folder", self._toggle_folder, "Learn from a folder of images and complete masks instead"
         )
+        self.complete = self.button("This mask is complete", self._confirm_whole, "Confirm all of the selected layer")
         self.lessons = text_label()
         self.start_from = ComboBox(label="Start from", choices=lambda _: self._starting_points())
         self.budget = ComboBox(label="Time", choices=_BUDGETS)
@@ -68,7 +69,7 @@ class TeachPanel(Panel):
         self.curves, self.verdict = Curves(), VerdictView(workspace)
         self._form = form(self.start_from, self.budget, self.minutes)
         self.setup = Panel(workspace)
-        self.setup.stack(row(self.pairs, self.folder), self.lessons, self._form, advanced, stretch=False)
+        self.setup.stack(self.pairs, row(self.complete, self.folder), self.lessons, self._form, advanced, stretch=False)
         self.stack(self.setup, row(self.train, self.stop), self.curves, self.verdict)
         self._show_running(running=False)
         self.budget.changed.connect(lambda minutes: setattr(self.minutes, "visible", not minutes))
@@ -129,13 +130,16 @@ class TeachPanel(Panel):
 
     def _describe(self) -> None:
         self.pairs.setEnabled(self.dataset is None)
-        self.folder.text = "Layers" if self.dataset else "Folder…"
+        self.folder.text = "Use the layers" if self.dataset else "Use a folder"
         if self.dataset:
             self.lessons.setText(
                 f"Will learn from the {len(self.dataset.cases)} cases of the folder, taking their masks as right."
             )
         elif self.isVisible():
             self.lessons.setText(describe_lessons([mask.annotation for mask in self._ticked()]))
+
+    def _confirm_whole(self) -> None:
+        self.workspace.need_mask().annotation.confirm_whole()
 
     def _toggle_folder(self) -> None:
         def use(dataset: Dataset | None) -> None:
