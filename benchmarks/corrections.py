@@ -3,8 +3,8 @@
     python benchmarks/corrections.py BTCV '*imagesTs*'
     python benchmarks/corrections.py ../shared/data/isic2017/val '*'
 
-For scans it also measures how much error the most doubtful slices hold. With --fit it first fits the smart stroke's
-weights; fit them only on cases that are not reported, with a model that has not seen those.
+For scans it also measures how much error the most doubtful slices hold. With --fit it prints the smart stroke's
+weights instead; fit them only on cases that are not reported.
 """
 
 import argparse
@@ -59,36 +59,51 @@ def scribble(labels: np.ndarray, truth: np.ndarray, value: int) -> Change | None
     return Change.within(labels, box, stroke.reshape(ours.shape), paint)
 
 
-def strokes_on(annotation: Annotation, truth: Mask) -> Iterator[tuple[int, Change]]:
+def strokes_on(annotation: Annotation, truth: Mask, count: int) -> Iterator[tuple[int, Change]]:
     for value in truth.values():
-        for _ in range(STROKES[annotation.image.kind]):
+        for _ in range(count):
             if stroke := scribble(annotation.labels, truth.labels, value):
                 yield value, stroke
 
 
+def spoiled(truth: Mask, random: np.random.Generator) -> np.ndarray:
+    """Leave out a large part of each organ, as in a mask that is only begun."""
+    labels = truth.labels.copy()
+    for value in truth.values():
+        box, axis = bounding_box(truth.labels == value), random.integers(labels.ndim)
+        part = np.moveaxis(labels[box], axis, 0)[:: random.choice([-1, 1])]
+        part = part[: int(len(part) * random.uniform(0.3, 1.2))]
+        part[part == value] = 0
+    return labels
+
+
 def fit(cases: list) -> None:
-    """Alternate between collecting strokes' surroundings and fitting, since later strokes follow the tool's errors."""
+    """Fit to strokes in the model's masks and in spoiled true ones, at times without probabilities."""
     from sklearn.linear_model import LogisticRegression
 
     random, seen = np.random.default_rng(0), {}
-    for _ in range(2):
-        for image, truth, mask, prediction in cases:
-            annotation = Annotation(image, Mask(mask.labels.copy(), mask.classes))
-            names = {entry.value: entry.name for entry in mask.classes}
-            for value, stroke in strokes_on(annotation, truth):
+    for image, truth, mask, prediction in cases:
+        names = {entry.value: entry.name for entry in mask.classes}
+        begun = [(spoiled(truth, random), None, 1)] if image.kind == "scan" else []
+        for labels, opinion, strokes in [(mask.labels.copy(), prediction, 4), *begun]:
+            annotation = Annotation(image, Mask(labels, mask.classes))
+            for value, stroke in strokes_on(annotation, truth, strokes):
                 adding = bool(stroke.values[0])
-                # Imported and restored masks come without probabilities, so the weights must do without them too.
-                opinion = partial(prediction.likelihood, names[value]) if random.random() < 0.7 else lambda _: None
-                near = snapping.surroundings(image, annotation.labels, stroke, value, opinion)
-                sample = near.open & (random.random(near.open.shape) < 0.08)
-                wrong = (truth.labels[near.box] == value) == adding
-                seen.setdefault((image.kind, adding), []).append((near.evidence[:, sample].T, wrong[sample]))
-                Brush(smart=True).apply(stroke, annotation, prediction)
-        for key, samples in seen.items():
-            regression = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
-            regression.fit(*map(np.concatenate, zip(*samples, strict=True)))
-            snapping.WEIGHTS[key] = tuple(regression.coef_[0].astype(float).round(2).tolist())
-    print({key: snapping.WEIGHTS[key] for key in seen})
+                likelihood = (
+                    partial(opinion.likelihood, names[value]) if opinion and random.random() < 0.7 else lambda _: None
+                )
+                near = snapping.surroundings(image, labels, stroke, value, likelihood)
+                sample = near.open & (random.random(near.open.shape) < 0.06)
+                wrong = ((truth.labels[near.box] == value) == adding)[sample]
+                # Otherwise the few largest errors would decide everything.
+                weights = np.full(len(wrong), 10 / (wrong.sum() + 40) ** 0.25)
+                seen.setdefault((image.kind, adding), []).append((near.evidence[:, sample].T, wrong, weights))
+                Brush(smart=True).apply(stroke, annotation, opinion)
+    for key, samples in seen.items():
+        regression = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
+        regression.fit(*map(np.concatenate, zip(*samples, strict=True)))
+        snapping.WEIGHTS[key] = tuple(regression.coef_[0].astype(float).round(2).tolist())
+        print(f"    {key}: {snapping.WEIGHTS[key]},")
 
 
 def report_strokes(cases: list) -> None:
@@ -98,7 +113,7 @@ def report_strokes(cases: list) -> None:
         wrong, ious = 0, []
         for image, truth, mask, prediction in cases:
             annotation = Annotation(image, Mask(mask.labels.copy(), mask.classes))
-            for _, stroke in strokes_on(annotation, truth) if brush else ():
+            for _, stroke in strokes_on(annotation, truth, STROKES[image.kind]) if brush else ():
                 brush.apply(stroke, annotation, prediction)
             wrong += np.count_nonzero(annotation.labels != truth.labels)
             ious += [overlap(annotation.labels == value, truth.labels == value)[1] for value in truth.values()]
@@ -131,6 +146,7 @@ def main() -> None:
     ]
     if args.fit:
         fit(cases)
+        return
     report_strokes(cases)
     if cases[0][0].kind == "scan":
         report_doubt(cases)

@@ -190,6 +190,16 @@ def test_the_open_image_is_never_overwritten(user, lesion, tmp_path):
         user.viewer.layers.save(str(tmp_path / "a.png"), selected=True, plugin="napari-slimseg")
 
 
+def test_a_second_image_is_shown_without_the_first_ones_mask(user, lesion, tmp_path):
+    first = user.open_and_segment()
+    PIL.Image.fromarray(lesion[0].pixels).save(tmp_path / "a.png")
+    user.open_and_segment(tmp_path / "a.png")
+    assert [layer.visible for layer in user.viewer.layers] == [False, False, True, True]
+    assert centre_on_screen(user, user.mask.annotation.classes[0].rgb) == pytest.approx((0.5, 0.5), abs=0.05)
+    user.dock.segment.image.value = first.image_layer
+    assert (user.mask, user.letters, user.workspace.kind) == (first, "APRL", "scan")
+
+
 def test_a_flip_is_undone_on_saving(user, ct_mask, tmp_path):
     user.open_and_segment()
     user.dock.segment.flip.native.menu().actions()[2].trigger()

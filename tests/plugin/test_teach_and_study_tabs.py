@@ -146,7 +146,7 @@ def test_working_through_a_study(user, photo_folder, tmp_path):
     assert cell.data(Qt.ItemDataRole.DecorationRole).toImage().pixelColor(4, 18).red() > 150
 
     user.will_choose(tmp_path / "all.csv")
-    panel.export.native.menu().actions()[0].trigger()
+    panel.export.menu.native.menu().actions()[0].trigger()
     user.wait()
     with (tmp_path / "all.csv").open(encoding="utf-8-sig") as table:
         assert [line["case"] for line in csv.DictReader(table)] == ["case0", "case3", "case4", "case5"]

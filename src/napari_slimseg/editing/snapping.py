@@ -22,13 +22,14 @@ _REACH_MM = 55
 _COARSE_VOXELS = {"scan": 110_000, "photo": 40_000}
 _EDGE_COST = 8
 
-# A logistic regression on `Surroundings.evidence`, fitted by benchmarks/corrections.py --fit.
-# The keys are the kind of image, and whether the stroke adds.
+# Weights on `Surroundings.evidence`, by kind of image and whether the stroke adds, from a logistic regression like that
+# of benchmarks/corrections.py --fit. The eraser's for scans are moved halfway to the brush's: thick wrong inclusions
+# are too rare in real masks to teach it to follow edges.
 WEIGHTS = {
-    ("scan", True): (5.46, 1.27, -2.63, -1.67, -0.56, 1.72, -0.03, -1.12, 0.52, 0.02, 0.32),
-    ("scan", False): (1.41, -0.91, -0.61, -1.07, -1.83, 1.57, 0.42, -0.37, 0.59, 0.19, 0.1),
-    ("photo", True): (1.47, -0.61, -0.58, -0.57, -2.49, 1.61, 0.2, -0.21, 0.75, -0.04, 0.38),
-    ("photo", False): (0.6, -0.72, -0.28, -0.96, -0.51, 2.18, -0.38, -0.93, 1.05, 0.11, 0.44),
+    ("scan", True): (4.9, 2.6, -3.31, -1.26, -0.01, 1.79, -0.62, -1.56, 0.28, 0.05, 0.56),
+    ("scan", False): (3.16, 0.84, -1.96, -1.16, -0.92, 1.68, -0.1, -0.96, 0.44, 0.12, 0.33),
+    ("photo", False): (0.84, 0.25, -0.81, -1.07, -0.8, 1.77, -0.19, -0.81, 0.86, -0.1, 0.49),
+    ("photo", True): (1.18, -0.5, -0.52, -0.36, -2.67, 1.24, 0.36, -0.21, 0.59, -0.05, 0.55),
 }
 
 
@@ -57,7 +58,7 @@ def snap(image: Image, labels: np.ndarray, stroke: Change, value: int, likelihoo
     score = np.tensordot(np.array(WEIGHTS[image.kind, adding], np.float32), near.evidence, 1)
     # Carrying the score over the mask's border lets the part meet the mask without a seam.
     weight = ndimage.gaussian_filter(near.open.astype(np.float32), 0.8)
-    score = ndimage.gaussian_filter(score * near.open, 0.8) / np.maximum(weight, 1e-6) - 0.01
+    score = ndimage.gaussian_filter(score.clip(-3, 3) * near.open, 0.8) / np.maximum(weight, 1e-6) - 0.01
     pieces = cc3d.connected_components((score > 0) & near.open | near.stroke)
     part = ndimage.binary_dilation(np.isin(pieces, pieces[near.stroke]), np.ones((3,) * labels.ndim))
     inner = bounding_box(part, margin=1)
@@ -110,7 +111,8 @@ def surroundings(image: Image, labels: np.ndarray, stroke: Change, value: int, l
     evidence = [
         np.ones(marked.shape),
         np.log1p(straight / 4),
-        np.log1p(_across_edges(marked, look, spacing) / 4),
+        # A cell on an edge has paid half of its cost, though it may lie inside.
+        np.log1p(ndimage.minimum_filter(_across_edges(marked, look, spacing), 3) / 4),
         np.log1p(depth),
         np.minimum(depth / own_depth, 4),
         np.full(marked.shape, np.log(own_depth)),
@@ -143,7 +145,7 @@ def _look(image: Image, box: Box) -> np.ndarray:
         if isinstance(image, Photo)
         else image.voxels[box].clip(-150, 300)[None] / 12
     )
-    return ndimage.gaussian_filter(values.astype(np.float32), (0,) * (values.ndim - 2) + (0.8, 0.8))
+    return ndimage.gaussian_filter(values.astype(np.float32), (0,) * (values.ndim - 2) + (0.6, 0.6))
 
 
 def _across_edges(start: np.ndarray, look: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def show_orientation(viewer: napari.Viewer) -> None:
 
 
 def _letters(viewer: napari.Viewer) -> Sequence[str]:
-    known = {world_axes(layer) for layer in image_layers(viewer.layers)}
+    known = {world_axes(layer) for layer in image_layers(viewer.layers) if layer.visible}
     if len(known) != 1 or (axes := known.pop()) is None or viewer.dims.ndisplay != 2 or viewer.dims.ndim != 3:
         return [""] * len(_EDGES)
     down, right = (axes[axis] for axis in viewer.dims.displayed)

@@ -31,6 +31,11 @@ def go_to_slice(viewer: napari.Viewer, layer: layers.Image, axis: int, index: in
     viewer.dims.point = _world_point(viewer, layer, axis, index)
 
 
+def centre_on(viewer: napari.Viewer, layer: layers.Image) -> None:
+    viewer.dims.point = (*viewer.dims.point[: -layer.ndim], *layer.extent.world.mean(0))
+    viewer.reset_view(layers=[layer])
+
+
 def show_labelled_slice(viewer: napari.Viewer, layer: layers.Image, labels: np.ndarray) -> None:
     """If the axial slice on view shows little of the mask, go to the one with the most labels."""
     if (index := axial_slice(viewer, layer)) is not None:

@@ -58,11 +58,11 @@ class Workspace(QObject):
         self.options = Options(threads=max(2, usable_cores() - 1))
         self.brush = Brush()
         self.runner = Runner(self, self.report, self.working.emit)
-        self._undo: list[Callable[[], object]] = []
+        self._closers: list[Callable[[], object]] = []
         self._paused = False
         handler = NoticeHandler(lambda notice: self.runner.post(lambda: self.say(notice)))
         LOGGER.addHandler(handler)
-        self._undo += [lambda: LOGGER.removeHandler(handler), self.runner.cancel_all]
+        self._closers += [lambda: LOGGER.removeHandler(handler), self.runner.cancel_all]
         self.listen(viewer.layers.events.removed, self._on_removed)
         self.listen(viewer.layers.selection.events.active, self.follow_selection)
 
@@ -72,13 +72,13 @@ class Workspace(QObject):
         self.on_close(lambda: emitter.disconnect(callback))
 
     def on_close(self, call: Callable[[], object]) -> None:
-        self._undo.append(call)
+        self._closers.append(call)
 
     def close(self) -> None:
         """Masks stay tied to their layers, and go on being autosaved."""
         self._watch(None)
-        while self._undo:
-            self._undo.pop()()
+        while self._closers:
+            self._closers.pop()()
 
     def say(self, text: str, actions: Actions | None = None) -> None:
         self.message.emit(text, actions or {})
@@ -220,9 +220,8 @@ class Workspace(QObject):
         # Edits to a zarr or other stored array must keep going to its store, so only plain arrays are adopted.
         if tag.binding or tag.is_overlay or not isinstance(layer.data, np.ndarray):
             return tag.binding
-        for image_layer in (
-            image for image in (self.image_layer, *images) if image in images and lies_on(layer, image)
-        ):
+        beneath = [image for image in (self.image_layer, *images) if image in images and lies_on(layer, image)]
+        for image_layer in beneath:
             with suppress(SlimSegError):
                 mask, layout = mask_on(layer, image_layer), layout_of(image_layer)
                 if len(mask.classes) <= MOST_CLASSES:

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from magicgui.widgets import Container, PushButton, Widget
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QFileDialog, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QAbstractButton, QFileDialog, QHBoxLayout, QLabel, QMenu, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_slimseg.plugin.workspace import Workspace
+from napari_slimseg.plugin.workspace import Actions, Workspace
 
 Part: TypeAlias = QWidget | Widget
 
@@ -67,6 +67,14 @@ class Panel(QWidget):
         button = PushButton(text=text)
         button.clicked.connect(self.workspace.guarded(action))
         self.explain(button, tip, key)
+        return button
+
+    def menu_button(self, text: str, actions: Actions, tip: str) -> PushButton:
+        button, menu = PushButton(text=text), QMenu(self)
+        for name, action in actions.items():
+            menu.addAction(name, self.workspace.guarded(action))
+        button.native.setMenu(menu)
+        self.explain(button, tip, None)
         return button
 
     def explain(self, control: Widget, tip: str, key: str | None, action: Callable[[], object] | None = None) -> None:

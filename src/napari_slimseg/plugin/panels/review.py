@@ -1,6 +1,5 @@
 """Where to look, and saying that it is right: doubt, a second opinion, and confirming."""
 
-
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox
 

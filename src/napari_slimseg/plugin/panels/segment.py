@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from magicgui.widgets import ComboBox
-from qtpy.QtWidgets import QMenu
+from napari import layers
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.names import MASK_FORMATS
@@ -27,12 +27,13 @@ from napari_slimseg.plugin.layers import (
     tag_of,
     world_axes,
 )
-from napari_slimseg.plugin.orientation import PLANES, show_plane
+from napari_slimseg.plugin.orientation import PLANES, show_orientation, show_plane
 from napari_slimseg.plugin.panels.axes_form import AxesForm
 from napari_slimseg.plugin.panels.parts import Panel, form, row, text_label
 from napari_slimseg.plugin.readers import choose, read_mask
 from napari_slimseg.plugin.runner import Task, as_job
 from napari_slimseg.plugin.segmenting import Segmentation
+from napari_slimseg.plugin.slicing import centre_on
 from napari_slimseg.plugin.workspace import Workspace
 from napari_slimseg.plugin.writers import refuse_input
 
@@ -61,11 +62,8 @@ class SegmentPanel(Panel):
             name: self.button(name, partial(self._show_window, name), f"The {name} window") for name in WINDOWS
         }
         self.planes = {name: self.button(name, partial(self._show_plane, name), f"The {name} view") for name in PLANES}
-        self.flip = self.button("flip", lambda: None, "If the letters are wrong. Saving undoes the flip")
-        menu = QMenu(self)
-        for name, axis in FLIP_AXES.items():
-            menu.addAction(name, workspace.guarded(partial(self.flip_scan, axis)))
-        self.flip.native.setMenu(menu)
+        flips = {name: partial(self.flip_scan, axis) for name, axis in FLIP_AXES.items()}
+        self.flip = self.menu_button("flip", flips, "If the letters are wrong. Saving undoes the flip")
         self.scan_rows = row(*self.windows.values()), row(*self.planes.values(), self.flip)
         self.open_file = self.button(
             "Open file", lambda: self.open(self.ask_file("A scan or photo")), "Open a scan or a photo"
@@ -98,9 +96,20 @@ class SegmentPanel(Panel):
         others = [model for model in self._models if model.card.grid.kind != self.workspace.kind]
         return suited + [(f"{model.name} (for {model.card.grid.kind}s)", model) for model in others]
 
-    def _on_image(self, layer: object) -> None:
+    def _on_image(self, layer: layers.Image | None) -> None:
         if layer is not None and layer is not self.workspace.image_layer:
-            self.workspace.viewer.layers.selection.active = layer
+            self._bring_forward(layer)
+
+    def _bring_forward(self, layer: layers.Image) -> None:
+        """Show one image with its masks, so that another patient's labels never lie over it."""
+        viewer = self.workspace.viewer
+        own = [layer, *(mask.layer for mask in self.workspace.masks() if mask.image_layer is layer)]
+        for other in [*image_layers(viewer.layers), *(mask.layer for mask in self.workspace.masks())]:
+            other.visible = other in own
+        viewer.layers.selection.active = layer
+        if len(own) < len(viewer.layers):
+            centre_on(viewer, layer)
+        show_orientation(viewer)
 
     def _on_model(self) -> None:
         self._models = list(dict.fromkeys([*installed_models(), *self.workspace.models.values()]))
@@ -127,7 +136,7 @@ class SegmentPanel(Panel):
                 self.workspace.runner.start(as_job(source.open, "Opening"), partial(show, source.path))
 
         def show(origin: Path, image: Image) -> None:
-            self.workspace.add_layer(image_layer_data(image, origin))
+            self._bring_forward(self.workspace.add_layer(image_layer_data(image, origin)))
             if then_segment:
                 self.segment()
 

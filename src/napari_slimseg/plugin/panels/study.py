@@ -5,22 +5,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QMenu, QTableView
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QHeaderView
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.jobs import Job, T
-from napari_slimseg.plugin.layers import image_layer_data, tag_of
+from napari_slimseg.plugin.layers import image_layer_data
 from napari_slimseg.plugin.mask_layer import MaskLayer
-from napari_slimseg.plugin.panels.measure import write_csv
+from napari_slimseg.plugin.panels.export_menu import ExportMenu
 from napari_slimseg.plugin.panels.parts import Panel, row, text_label
 from napari_slimseg.plugin.panels.teach import Case
-from napari_slimseg.plugin.panels.worklist_table import THUMBNAIL, WorklistModel
+from napari_slimseg.plugin.panels.worklist_table import WorklistModel, worklist_view
 from napari_slimseg.plugin.runner import as_job
 from napari_slimseg.plugin.segmenting import Segmentation
 from napari_slimseg.plugin.slicing import show_labelled_slice
 from napari_slimseg.plugin.workspace import Workspace
-from napari_slimseg.study import exports
 from napari_slimseg.study.autosave import Autosave
 from napari_slimseg.study.record import Status
 from napari_slimseg.study.study import Entry, Study
@@ -43,10 +42,8 @@ class StudyPanel(Panel):
         self.current: tuple[Entry, MaskLayer] | None = None
         self.opening = False
         self._recent: list[tuple[Entry, Autosave]] = []
-        self.table = _table()
-        self.table.clicked.connect(
-            lambda index: workspace.guarded(partial(self.go_to, self.cases.entries[index.row()]))()
-        )
+        self.table = worklist_view()
+        self.table.clicked.connect(lambda index: self.go_to(self.cases.entries[index.row()]))
         self.summary = text_label("Open a folder of scans or photos.")
         self.open_folder = self.button(
             "Open folder", lambda: self.open(self.ask_folder("A folder of cases")), "Open images as a study"
@@ -54,16 +51,7 @@ class StudyPanel(Panel):
         self.segment_all = self.button(
             "Segment all", self._segment_all, "Segment every new case, to sort them by doubt"
         )
-        self.export = self.button("Export", lambda: None, "Save the study for other tools")
-        menu = QMenu(self)
-        exporters = {
-            "Measurements (CSV)": self.export_csv,
-            "nnU-Net data set": self.export_nnunet,
-            "Contact sheet": self.export_sheet,
-        }
-        for name, action in exporters.items():
-            menu.addAction(name, workspace.guarded(action))
-        self.export.native.setMenu(menu)
+        self.export = ExportMenu(workspace, self.read_files, pixel_mm)
         self.accept = self.button(
             "Accept, next", self._accept, "This mask is right, even if empty; go to the next case", "N"
         )
@@ -83,9 +71,13 @@ class StudyPanel(Panel):
         return self.worklist
 
     def _need_case(self) -> tuple[Entry, MaskLayer]:
-        if self.current is None or tag_of(self.current[1].layer).binding is None:
+        if self.current is None or not self._is_shown(self.current[1]):
             raise SlimSegError("No case of a study is open; click one in the Study tab.")
         return self.current
+
+    def _is_shown(self, mask: MaskLayer) -> bool:
+        """False once the user has removed either of a case's layers."""
+        return mask in self.workspace.masks() and mask.image_layer in self.workspace.viewer.layers
 
     @property
     def _method(self) -> Method:
@@ -138,7 +130,7 @@ class StudyPanel(Panel):
         self._try(self._upcoming(self.current[0] if self.current else None))
 
     def go_to(self, entry: Entry) -> None:
-        if self.current is None or entry is not self.current[0] or tag_of(self.current[1].layer).binding is None:
+        if self.current is None or entry is not self.current[0] or not self._is_shown(self.current[1]):
             self._try([entry], asked_for=True)
 
     def _try(self, entries: list[Entry], *, asked_for: bool = False) -> None:
@@ -150,7 +142,7 @@ class StudyPanel(Panel):
             self.workspace.say("No other case is waiting.")
             return
 
-        if self.current and tag_of(self.current[1].layer).binding is None:
+        if self.current and not self._is_shown(self.current[1]):
             self._clear()
 
         def failed(error: Exception) -> None:
@@ -222,21 +214,20 @@ class StudyPanel(Panel):
         mask.annotation.touch()
         self._advance()
 
-    def _after_saving(self, job: Callable[[], Job[T]], done: Callable[[T], object]) -> None:
-        """Run a job that reads the study's files, once they hold the latest edits."""
+    def read_files(self, job: Callable[[Study], Job[T]], done: Callable[[T], object]) -> None:
+        """Run a job on the study's files, once they hold the latest edits."""
         worklist, current = self._need(), self.current
 
         def saved_first() -> Job[T]:
             if not all([worklist.flush(), current is None or current[1].autosave.flush()]):
-                raise SlimSegError(
-                    "Some edits are not saved yet, so the study's files are out of date; free some space."
-                )
-            return (yield from job())
+                raise SlimSegError("Some edits are not saved yet, so the study is out of date; free some space.")
+            return (yield from job(worklist.study))
 
         self.workspace.runner.start(saved_first(), done, ended=self._refresh)
 
     def _segment_all(self) -> None:
-        self._after_saving(partial(self._need().segmenting_all, self._method), lambda _: self._sort_by_doubt())
+        worklist, method = self._need(), self._method
+        self.read_files(lambda _: worklist.segmenting_all(method), lambda _: self._sort_by_doubt())
 
     def _sort_by_doubt(self) -> None:
         self.table.sortByColumn(2, Qt.SortOrder.DescendingOrder)
@@ -250,39 +241,4 @@ class StudyPanel(Panel):
                 raise SlimSegError("No case is reviewed yet; accept some first.")
             self._train_on(cases, kind)
 
-        self._after_saving(lambda: as_job(partial(study.with_status, "reviewed", "nothing to segment")), train)
-
-    def export_csv(self) -> None:
-        study = self._need().study
-        if path := self.ask_where("Save the measurements", study.folder / "measurements.csv", {"CSV": ".csv"}):
-            self._after_saving(
-                partial(exports.measuring, study, self._pixel_mm()), lambda result: write_csv(path, result[0])
-            )
-
-    def export_nnunet(self) -> None:
-        study, say = self._need().study, self.workspace.say
-        if folder := self.ask_folder("An empty folder for the data set"):
-            self._after_saving(
-                partial(exports.exporting_nnunet, study, folder), lambda count: say(f"Exported {count} reviewed cases.")
-            )
-
-    def export_sheet(self) -> None:
-        study, say = self._need().study, self.workspace.say
-        if path := self.ask_where("Save the contact sheet", study.folder / "overview.png", {"PNG": ".png"}):
-            self._after_saving(
-                partial(exports.drawing_contact_sheets, study, path), lambda _: say(f"Saved {path.name}.")
-            )
-
-
-def _table() -> QTableView:
-    table = QTableView()
-    table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-    table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-    table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    table.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
-    table.setTextElideMode(Qt.TextElideMode.ElideLeft)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(THUMBNAIL + 2)
-    table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
-    table.setSortingEnabled(True)
-    return table
+        self.read_files(lambda _: as_job(partial(study.with_status, "reviewed", "nothing to segment")), train)

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor, QImage, QPixmap
+from qtpy.QtWidgets import QAbstractItemView, QTableView
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.plugin.runner import Runner, as_job
@@ -98,3 +99,17 @@ def _draw(entry: Entry) -> np.ndarray | None:
         if entry.case:
             return np.asarray(thumbnail(entry.case.image.open(), None, THUMBNAIL))
     return None
+
+
+def worklist_view() -> QTableView:
+    table = QTableView()
+    table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+    table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    table.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
+    table.setTextElideMode(Qt.TextElideMode.ElideLeft)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(THUMBNAIL + 2)
+    table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+    table.setSortingEnabled(True)
+    return table
