@@ -197,9 +197,19 @@ def test_train_refusals(photo_folder, tmp_path, slimseg, arguments, cause):
 @pytest.mark.slow
 def test_the_nmode_papers_protocol_gives_a_mean_and_a_deviation(photo_folder, tmp_path, slimseg):
     assert (
-        slimseg("train", photo_folder, "-o", tmp_path / "row", "--recipe", "nmode-paper", *TINY, "--set", "epochs=30")[
-            0
-        ]
+        slimseg(
+            "train",
+            photo_folder,
+            "-o",
+            tmp_path / "row",
+            "--recipe",
+            "nmode-paper",
+            *TINY,
+            "--set",
+            "epochs=60",
+            "--set",
+            "learning_rate=0.03",
+        )[0]
         == 0
     )
     scores = [

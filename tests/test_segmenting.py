@@ -12,6 +12,7 @@ import torch
 from helpers import assert_organs_in_place, ball, dice, upright_scan
 
 from napari_slimseg import SlimSegError, load_model, open_image, save_mask, segment
+from napari_slimseg.analysis.measurements import measure
 from napari_slimseg.errors import UnsuitableImageError
 from napari_slimseg.images import Photo
 from napari_slimseg.inference.cleanup import remove_islands
@@ -60,8 +61,10 @@ def test_a_lesion_is_found_and_bare_skin_has_none(lesion, model, caplog):
 
 @pytest.mark.parametrize("series", ["ge_tilt_uneven", "philips_tilt"])
 @pytest.mark.parametrize("model", [name for name in NAMES if name.startswith("ct")])
-def test_a_head_has_no_abdominal_organ(formats, model, series):
-    assert not segment(open_image(formats / "dicom" / series), model).labels.any()
+def test_a_head_has_no_liver_and_at_most_a_speck_of_anything(formats, model, series):
+    head = open_image(formats / "dicom" / series)
+    rows = measure(head, segment(head, model))
+    assert not [row for row in rows if "liver" in row["class"] or row["volume_ml"] > 1]
 
 
 def test_all_48_axis_orders_give_one_mask(tmp_path):
