@@ -11,9 +11,10 @@ from napari_slimseg.models.card import Card
 
 # A piece this large beside the largest is real: a second lesion, or a lobe that the edge of the scan cut off.
 _REAL_SHARE = 0.2
-# The mean probability, of 255, that a piece needs. An organ may be absent from a scan, and most specks that look a
-# little like a tumour are vessels. A photo was taken for its lesion, so there even a faint one stays.
+# The mean probability, of 255, that a speck of an organ or any tumour needs: an organ may be absent from a scan, and
+# most faint tumours are vessels. A photo was taken for its lesion, so there even a faint one stays.
 _SURE_ORGAN, _SURE_TUMOUR = 185, 220
+_SPECK_CELLS = 250
 _NEARLY_AS_SURE = 8
 
 # From the pieces' sizes and mean probabilities to which of them are false.
@@ -24,13 +25,15 @@ def remove_islands(probabilities: np.ndarray, card: Card) -> None:
     """Give false pieces to the next likeliest class, in place."""
     output_of = {entry.value: output for output, entry in enumerate(card.classes, 1)}
     best, least_sure = winners(probabilities), _SURE_ORGAN if card.grid.kind == "scan" else 0
+
+    def is_stray(sizes: np.ndarray, sure: np.ndarray) -> np.ndarray:
+        return (sizes < _REAL_SHARE * sizes.max()) | ((sizes < _SPECK_CELLS) & (sure < least_sure))
+
     for value in card.sketched:
         _remove(probabilities, best, [output_of[value]], _less_sure_than_the_best)
     for body in card.bodies:
         outputs = [output_of[value] for value in body]
-        _remove(
-            probabilities, best, outputs, lambda sizes, sure: (sizes < _REAL_SHARE * sizes.max()) | (sure < least_sure)
-        )
+        _remove(probabilities, best, outputs, is_stray)
         for tumour in outputs[1:]:
             _remove(probabilities, best, [tumour], lambda _, sure: sure < _SURE_TUMOUR)
 

@@ -11,6 +11,7 @@ from napari_slimseg.models.store import shipped_models
 
 View = Callable[[np.ndarray], np.ndarray]
 
+_LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + 0.1)
 _roll = partial(np.roll, axis=(2, 3))
 # Each view comes with its inverse. A scan is only shifted, since a mirror would swap its kidneys.
 _VIEWS: dict[str, list[tuple[View, View]]] = {
@@ -33,4 +34,6 @@ class Ensemble:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         opinions = [undo(member(change(inputs).copy())) for member in self.members for change, undo in self.views]
-        return np.asarray(np.mean(opinions, 0, np.float32).round(), np.uint8)
+        # The geometric mean is as confident as one model is, which the clean-up relies on.
+        agreed = np.exp(np.mean([_LOGARITHMS.take(opinion) for opinion in opinions], 0))
+        return np.asarray(agreed * (255 / agreed.sum(1, keepdims=True)) + 0.5, np.uint8)

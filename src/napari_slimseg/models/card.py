@@ -77,10 +77,10 @@ class Card(Settings):
     @property
     def headline(self) -> str:
         if self.scores:
-            return f"{self.scores[0].metric} {self.scores[0].mean:.2f} on {self.scores[0].data}"
+            return f"{self.scores[0].metric} {self.scores[0].mean:.3f} on {self.scores[0].data}"
         if self.verdict:
             before, after = self.verdict.means
-            return f"Dice {after:.2f} on held-back labels, against {before:.2f} for {self.parent}"
+            return f"Dice {after:.3f} on held-back labels, against {before:.3f} for {self.parent}"
         return "not scored"
 
     @model_validator(mode="after")

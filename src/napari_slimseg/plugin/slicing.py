@@ -32,8 +32,13 @@ def go_to_slice(viewer: napari.Viewer, layer: layers.Image, axis: int, index: in
 
 
 def centre_on(viewer: napari.Viewer, layer: layers.Image) -> None:
-    viewer.dims.point = (*viewer.dims.point[: -layer.ndim], *layer.extent.world.mean(0))
-    viewer.reset_view(layers=[layer])
+    """Fit one layer in the canvas. napari's own reset counts hidden layers too, or fails on a 2D one among 3D."""
+    dims, (start, stop) = viewer.dims, layer.extent.world
+    dims.point = (*dims.point[: -layer.ndim], *(start + stop) / 2)
+    shown = [axis - dims.ndim for axis in dims.displayed]
+    if dims.ndisplay == 2 and min(shown) >= -layer.ndim:
+        viewer.scene.camera.center = (start + stop)[shown] / 2
+        viewer.scene.camera.zoom = 0.95 * min(viewer.canvas.size / np.maximum((stop - start)[shown], 1))
 
 
 def show_labelled_slice(viewer: napari.Viewer, layer: layers.Image, labels: np.ndarray) -> None:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -23,7 +24,7 @@ from napari_slimseg.training.augment import augment
 from napari_slimseg.training.checkpoint import Checkpoint, Tally
 from napari_slimseg.training.examples import LABEL_ZOOM, UNKNOWN, Example, draw_batch
 from napari_slimseg.training.holdout import Split
-from napari_slimseg.training.losses import IGNORED, only_named, supervised_loss
+from napari_slimseg.training.losses import IGNORED, drift, only_named, supervised_loss
 from napari_slimseg.training.optimisers import build_optimisers, learning_rate
 from napari_slimseg.training.ranks import Ranks
 from napari_slimseg.training.recipes import Recipe
@@ -91,6 +92,8 @@ class Run:
         self.targets = np.full(UNKNOWN + 1, IGNORED, np.uint8)
         self.targets[[0, *(entry.value for entry in self.named)]] = range(len(self.named) + 1)
         self.parent = _copied(network) if recipe.parent_share else {}
+        # Nothing in the labels holds the other classes in place, so the parent must.
+        self.keeper = deepcopy(network).eval() if card.parent and not self.is_named.all() else None
         self.tally, self.best = Tally(), dict[str, Tensor]()
         if checkpoint and checkpoint.path.exists():
             self.tally, self.best = checkpoint.restore(network, self.optimisers)
@@ -184,7 +187,12 @@ class Run:
         for layer in self.network.modules() if recipe.freeze_statistics else ():
             if isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
-        loss = supervised_loss(self._forward(self.shared_network, inputs), targets, recipe)
+        outputs = self._forward(self.shared_network, inputs)
+        loss = supervised_loss([only_named(logits, self.is_named) for logits in outputs], targets, recipe)
+        if self.keeper:
+            with torch.no_grad():
+                (before,) = self._forward(self.keeper, inputs)
+            loss = loss + drift(outputs[0], before, ~self.is_named, targets)
         loss.backward()
         if not nn.utils.clip_grad_norm_(self.network.parameters(), 5, foreach=True).isfinite():
             raise SlimSegError(f"The loss diverged at step {self.tally.step + 1}; train with a lower learning rate.")
@@ -202,8 +210,7 @@ class Run:
 
     def _forward(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
-            outputs = network(inputs.contiguous(memory_format=torch.channels_last))
-        return [only_named(logits, self.is_named) for logits in outputs]
+            return network(inputs.contiguous(memory_format=torch.channels_last))
 
     def _held_back_dice(self) -> dict[str, float]:
         """Mean Dice on the grid by class name, over the cases whose held-back labels hold the class."""
@@ -225,6 +232,7 @@ class Run:
                 np.stack([example.placement.inputs(example.position(index)) for index in batch]),
                 np.stack([example.labels(index)[::LABEL_ZOOM, ::LABEL_ZOOM] for index in batch]),
             )
-            predicted = with_background(self._forward(self.network, inputs)[0]).max(1).indices
+            logits = only_named(self._forward(self.network, inputs)[0], self.is_named)
+            predicted = with_background(logits).max(1).indices
             table += (targets.long() * count + predicted)[targets != IGNORED].bincount(minlength=count * count).cpu()
         return table.view(count, count)

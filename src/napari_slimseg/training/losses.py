@@ -7,6 +7,7 @@ from napari_slimseg.networks.build import with_background
 from napari_slimseg.training.recipes import Recipe
 
 IGNORED = 255
+_DRIFT_WEIGHT = 10
 
 
 def supervised_loss(outputs: list[Tensor], targets: Tensor, recipe: Recipe) -> Tensor:
@@ -40,3 +41,10 @@ def _entropy_and_dice(logits: Tensor, targets: Tensor, *, per_image: bool) -> Te
     if not per_image:
         overlap, total = overlap.sum(0), total.sum(0)
     return entropy + 1 - ((2 * overlap + 1) / (total + 1))[..., 1:].mean()
+
+
+def drift(logits: Tensor, parent_logits: Tensor, unnamed: Tensor, targets: Tensor) -> Tensor:
+    """How far the `unnamed` classes have moved from the parent's view, wherever no label overrules it."""
+    ours, theirs = (with_background(only_named(one, unnamed)).log_softmax(1) for one in (logits, parent_logits))
+    divergence = (theirs.exp() * (theirs - ours)).sum(1)
+    return _DRIFT_WEIGHT * (divergence * ((targets == 0) | (targets == IGNORED))).mean()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qtpy.QtWidgets import QAbstractItemView, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableWidget, QTableWidgetItem
 
 from napari_slimseg.analysis.tables import Row, cell_text, columns_of
 
@@ -14,6 +14,7 @@ class ResultTable(QTableWidget):
         self.rows: Sequence[Row] = ()
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setMinimumHeight(90)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.setStyleSheet("QHeaderView::section { padding: 1px 4px; }")
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(17)

@@ -71,6 +71,7 @@ class TeachPanel(Panel):
         self.setup = Panel(workspace)
         self.setup.stack(self.pairs, row(self.complete, self.folder), self.lessons, self._form, advanced, stretch=False)
         self.stack(self.setup, row(self.train, self.stop), self.curves, self.verdict)
+        self.column.setStretchFactor(self.verdict, 100)
         self._show_running(running=False)
         self.budget.changed.connect(lambda minutes: setattr(self.minutes, "visible", not minutes))
         self.pairs.itemChanged.connect(self._describe)

@@ -22,7 +22,7 @@ class VerdictView(Panel):
         self.back = self.button(
             "Go back", lambda: self._use(self.old), "Choose the earlier model again, and re-predict"
         )
-        self.stack(self.text, self.table, row(self.use, self.back), stretch=False)
+        self.stack(self.text, row(self.use, self.back), self.table, stretch=False)
         self.hide()
 
     def judge(self, model: Model) -> None:
