@@ -89,8 +89,10 @@ class Window:
             if name == "Fill between":
                 for index in inside[:, 0].min() + 8, centre[0], inside[:, 0].max() - 8:
                     mask.annotation.toggle_slice(0, int(index))
+            revision = mask.annotation.revision
             self.timed(f"  {name}", action)
-            layer.undo()
+            if mask.annotation.revision != revision:
+                layer.undo()
             self.rest()
 
     def study(self, folder: Path, steps: int, looking: float) -> None:

@@ -1,4 +1,6 @@
 import csv
+import gc
+import weakref
 
 import numpy as np
 import PIL.Image
@@ -150,6 +152,21 @@ def test_working_through_a_study(user, photo_folder, tmp_path):
     user.wait()
     with (tmp_path / "all.csv").open(encoding="utf-8-sig") as table:
         assert [line["case"] for line in csv.DictReader(table)] == ["case0", "case3", "case4", "case5"]
+
+
+def test_a_finished_case_is_freed_without_a_garbage_collection(user, photo_folder):
+    user.dock.study.open(photo_folder / "images")
+    user.wait(lambda: user.mask)
+    user.press(Qt.Key.Key_N)
+    gc.disable()
+    try:
+        labels = weakref.ref(user.mask.annotation)
+        for _ in range(3):
+            user.press(Qt.Key.Key_N)
+            user.qtbot.wait(500)
+        user.qtbot.waitUntil(lambda: labels() is None, timeout=10_000)
+    finally:
+        gc.enable()
 
 
 def test_fine_tuning_on_the_reviewed_cases_of_a_study(user, wide_masks):

@@ -70,10 +70,17 @@ class Autosave:
             if self._failed_at is not None:
                 log.warning("Your edits to %s are saved again.", self.annotation.image.name)
             self.saved_revision, self._failed_at = revision, None
-            if self._closed and self._lock and self.is_saved:
-                self._lock.release()
-                self._lock = None
+            if self._closed and self.is_saved:
+                self._let_go()
             return True
+
+    def _let_go(self) -> None:
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+        # Without this cycle, the case's arrays are freed at once and not at some later garbage collection.
+        with suppress(ValueError):
+            self.annotation.watchers.remove(self._schedule)
 
     def superseded(self, revision: int) -> None:
         """The user has saved `revision` elsewhere, so a lone image's autosave need not be offered back."""
