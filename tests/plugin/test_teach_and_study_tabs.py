@@ -11,7 +11,9 @@ from scipy import ndimage
 
 from napari_slimseg import open_mask
 from napari_slimseg.editing.annotation import Maker
+from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.plugin.panels.teach import TeachPanel
+from napari_slimseg.plugin.samples import draw_lesion
 from napari_slimseg.study.study import Study
 from napari_slimseg.training import loop
 
@@ -92,6 +94,22 @@ def test_a_worse_model_is_listed_but_not_chosen(user, photo_folder):
     assert "NOT better" in panel.verdict.text.text()
     assert user.dock.segment.model.value.name == "skin-nmode"
     assert "skin-nmode-tuned-1" in [model.name for model in user.dock.segment.model.choices]
+
+
+def test_a_fresh_architecture_learns_from_a_mask_confirmed_in_one_click(user, user_folder, monkeypatch):
+    monkeypatch.setattr("napari_slimseg.plugin.panels.verdict.export_graph_apart", lambda _: None)
+    user.viewer.open_sample("napari-slimseg", "synthetic_lesion")
+    user.viewer.add_labels(draw_lesion()[1].astype(np.uint8))
+    panel = set_budget(user, 1)
+    assert "Nothing to learn from" in panel.lessons.text()
+    user.click(panel.complete)
+    assert "1 confirmed mask" in panel.lessons.text()
+    panel.start_from.value, panel.name.value = ARCHITECTURES["unext-s-euler"], "my first"
+    user.click(panel.train)
+    assert "no parent" in panel.verdict.text.text()
+    user.click(panel.verdict.use)
+    assert user.dock.segment.model.value.folder == user_folder / "models" / "my first"
+    assert user.workspace.model.card.architecture == ARCHITECTURES["unext-s-euler"]
 
 
 def test_a_closed_window_offers_its_edits_and_its_training_back(user, monkeypatch):

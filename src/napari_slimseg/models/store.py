@@ -35,8 +35,8 @@ def user_store() -> Path:
 
 
 def shipped_models() -> list[Model]:
-    """Best first."""
-    return sorted(_models_in(SHIPPED), key=lambda model: -model.card.priority)
+    """Those for scans, then those for photos; the best of each first."""
+    return sorted(_models_in(SHIPPED), key=lambda model: (model.card.grid.kind == "photo", -model.card.priority))
 
 
 def installed_models() -> list[Model]:
