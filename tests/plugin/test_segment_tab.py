@@ -190,6 +190,15 @@ def test_the_open_image_is_never_overwritten(user, lesion, tmp_path):
         user.viewer.layers.save(str(tmp_path / "a.png"), selected=True, plugin="napari-slimseg")
 
 
+def test_surfaces_that_no_dialog_asked_about_are_not_replaced(user, tmp_path):
+    user.open_and_segment()
+    (tmp_path / "a_5_liver.stl").write_text("mine")
+    user.will_choose(tmp_path / "a.stl")
+    user.click(user.dock.segment.save)
+    assert "a_5_liver.stl exists already" in user.message
+    assert [file.read_text() for file in tmp_path.glob("*.stl")] == ["mine"]
+
+
 def test_a_second_image_is_shown_without_the_first_ones_mask(user, lesion, tmp_path):
     first = user.open_and_segment()
     PIL.Image.fromarray(lesion[0].pixels).save(tmp_path / "a.png")

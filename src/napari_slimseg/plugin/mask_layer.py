@@ -68,7 +68,8 @@ class MaskLayer:
 
     def save(self, path: Path) -> list[Path]:
         revision = self.annotation.revision
-        written = save_mask(self.annotation.mask(), path, overwrite=True)
+        # A dialog asks only about the file that it names, so an STL's other files are never replaced.
+        written = save_mask(self.annotation.mask(), path, overwrite=path.exists())
         if path.suffix.lower() != ".stl":
             self.autosave.superseded(revision)
         return written

@@ -24,7 +24,7 @@ def write_labels(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
         if tag.binding:
             written = tag.binding.save(Path(path))
         else:
-            written = save_mask(_mask_of(np.asarray(data), settings, images), path, overwrite=True)
+            written = save_mask(_mask_of(np.asarray(data), settings, images), path, overwrite=Path(path).exists())
     return [str(file) for file in written]
 
 
