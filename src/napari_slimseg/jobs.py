@@ -50,6 +50,11 @@ def as_part(job: Job[T], overall: Progress) -> Job[T]:
             yield overall
 
 
+def runs_of(length: int, count: int) -> list[range]:
+    """Cut `count` items into runs of at most `length`."""
+    return [range(start, min(start + length, count)) for start in range(0, count, length)]
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

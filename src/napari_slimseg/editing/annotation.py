@@ -96,6 +96,9 @@ class Annotation:
     def spacing(self) -> tuple[float, ...]:
         return self.image.geometry.spacing if self.image.geometry else (1, 1)
 
+    def name_of(self, value: int) -> str:
+        return next((entry.name for entry in self.classes if entry.value == value), "")
+
     def mask(self) -> Mask:
         return Mask(self.labels, self.classes, self.image.geometry)
 

@@ -33,7 +33,7 @@ class Brush:
             # An eraser's stroke is about the class that it mostly took away.
             erased = annotation.labels.take(stroke.indices)
             value = int(stroke.values[0] or np.bincount(erased.astype(int)).argmax())
-            name = next((entry.name for entry in annotation.classes if entry.value == value), "")
+            name = annotation.name_of(value)
             snapped = snap(
                 annotation.image,
                 annotation.labels,

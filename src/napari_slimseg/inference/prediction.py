@@ -11,7 +11,7 @@ from napari_slimseg.images import ClassTable, Image
 from napari_slimseg.images.boxes import Box, bounding_box, span
 from napari_slimseg.images.classes import name_key
 from napari_slimseg.inference.runtimes import Runtime
-from napari_slimseg.jobs import in_threads, usable_cores
+from napari_slimseg.jobs import in_threads, runs_of, usable_cores
 from napari_slimseg.models.card import Card
 from napari_slimseg.models.grid import Placement, place
 
@@ -61,8 +61,7 @@ class Prediction:
 
     def chunks(self) -> list[range]:
         """All slices, in runs that are small enough to enlarge at once."""
-        count, step = self.placement.slices.length, max(1, _CHUNK_PIXELS // math.prod(self._slice_shape))
-        return [range(start, min(start + step, count)) for start in range(0, count, step)]
+        return runs_of(max(1, _CHUNK_PIXELS // math.prod(self._slice_shape)), self.placement.slices.length)
 
     def blank(self, count: int) -> np.ndarray:
         highest = max(entry.value for entry in self.classes)

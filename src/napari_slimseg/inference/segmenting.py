@@ -14,7 +14,7 @@ from napari_slimseg.inference.ensemble import Ensemble
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime, runtime_for
 from napari_slimseg.inference.suitability import check_suitable
-from napari_slimseg.jobs import Job, Progress, finish, in_threads, usable_cores
+from napari_slimseg.jobs import Job, Progress, finish, in_threads, runs_of, usable_cores
 from napari_slimseg.models.card import Card
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model, load_model
@@ -66,8 +66,7 @@ def segmenting(image: Image, model: Model, options: Options) -> Job[tuple[Mask, 
     runtime = checked_runtime(image, model, options)
     threads = options.threads or usable_cores()
     prediction = Prediction.empty(image, model.card)
-    count = prediction.placement.slices.cells
-    batches = [range(start, min(start + runtime.batch, count)) for start in range(0, count, runtime.batch)]
+    batches = runs_of(runtime.batch, prediction.placement.slices.cells)
     filled = in_threads(partial(prediction.fill, runtime), batches, threads if runtime.threaded else 1)
     for done, _ in enumerate(filled, 1):
         yield Progress("Segmenting", 0.9 * done / len(batches))

@@ -1,4 +1,4 @@
-"""What a training run in the viewer starts from, and what it says of itself. Nothing here imports torch."""
+"""What a training run in the viewer starts from, and what it says of itself. Only `warm_up` imports torch."""
 
 import subprocess
 import sys

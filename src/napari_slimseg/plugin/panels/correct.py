@@ -148,7 +148,7 @@ class CorrectPanel(Panel):
     def _apply_threshold(self) -> None:
         mask = self.workspace.need_mask()
         annotation, value = mask.annotation, mask.layer.selected_label
-        name = next((entry.name for entry in annotation.classes if entry.value == value), "")
+        name = annotation.name_of(value)
         output = mask.prediction.output_for(name) if mask.prediction else None
         if mask.prediction is None or output is None:
             raise SlimSegError("The threshold needs probabilities; select a class that the model knows, and segment.")
