@@ -1,12 +1,15 @@
 """What several test modules share."""
 
 import numpy as np
+import pytest
 from pydicom import Dataset, FileMetaDataset, uid
 
 from napari_slimseg.images import Geometry, Scan
 from napari_slimseg.images.geometry import affine_from_axes
+from napari_slimseg.inference.devices import resolve_device
 
 SECRET = "Musterfrau^Erika"
+needs_gpu = pytest.mark.skipif(resolve_device("auto") != "cuda", reason="needs a GPU")
 
 
 def dice(first, second):

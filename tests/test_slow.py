@@ -263,3 +263,15 @@ def test_a_scan_of_1024_by_1024_by_3000(tmp_path, ct, ct_mask):
     run(*SLIMSEG, "segment", tmp_path / "big.nii.gz", "-o", tmp_path, preexec_fn=capped(3 * 3000 / 1024 + 1.5))
     labels = open_mask(tmp_path / "big_seg.nii.gz").labels
     assert dice(labels[12::25, 4::8, 4::8][:112, :101, :122] == 5, ct_mask.labels == 5) > 0.93
+
+
+def test_the_gpu_benchmark_runs_without_napari_qt_or_the_format_libraries(ct, tmp_path):
+    np.save(tmp_path / "scan.npy", ct.voxels[10:40])
+    absent = ["napari", "qtpy", "magicgui", "nibabel", "pydicom", "highdicom", "nrrd", "isal", "onnx", "onnxruntime"]
+    script = Path(__file__).parents[1] / "benchmarks" / "gpu.py"
+    hiding = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}))"
+    command = [sys.executable, "-c", f"{hiding}; runpy.run_path({str(script)!r}, None, '__main__')"]
+    options = "--spacing 3 3 3 --slices 30 --device cpu --runs 1 --paper-size 64 --paper-batch 2 --steps 3"
+    printed = subprocess.check_output([*command, tmp_path / "scan.npy", *options.split()], text=True)
+    assert "agrees with the CPU's on 100.00%" in printed
+    assert "samples a second" in printed

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from napari_slimseg.images import Photo
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime
 from napari_slimseg.models.card import Card
 from napari_slimseg.models.graph import export_graph
-from napari_slimseg.models.grid import PhotoGrid
+from napari_slimseg.models.grid import PhotoGrid, place
 from napari_slimseg.models.model import Model
 from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.networks.build import build_network
@@ -46,8 +47,9 @@ def test_backward_odd_sizes_saving_and_growing(name, tmp_path):
 def test_the_exported_graph_is_the_same_network(name, tmp_path):
     model = saved(build_network(ARCHITECTURES[name], 3, 2, SIZE), name, tmp_path)
     export_graph(model)
-    inputs = np.random.default_rng(0).random((2, 3, *SIZE), np.float32)
-    assert (
-        np.abs(GraphRuntime(model)(inputs).astype(int) - TorchRuntime(model.network(), SIZE, "cpu")(inputs)).max() <= 1
+    noise = place(
+        Photo("noise", np.random.default_rng(0).integers(256, size=(*SIZE, 3), dtype=np.uint8)), model.card.grid
     )
+    graph, eager = (run(noise, range(1)) for run in (GraphRuntime(model), TorchRuntime(model.network, SIZE, "cpu")))
+    assert np.abs(graph.astype(int) - eager).max() <= 1
     assert model.graph.stat().st_size < 1e6

@@ -28,7 +28,8 @@ def segment(
     from napari_slimseg.images.image import FLIP_AXES
     from napari_slimseg.inference.cohort import Request, plan, run_here, run_on_cluster
     from napari_slimseg.inference.segmenting import Options
-    from napari_slimseg.models.store import SHIPPED, load_model
+    from napari_slimseg.models.store import load_model
+    from napari_slimseg.shipped import SHIPPED
 
     if unknown := set(flip or ()) - FLIP_AXES.keys():
         raise SlimSegError(f"There is no axis {unknown.pop()!r} to flip; choose from {', '.join(FLIP_AXES)}.")

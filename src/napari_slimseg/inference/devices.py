@@ -24,6 +24,10 @@ def resolve_device(device: str) -> str:
     return "cpu"
 
 
+def announce_failure(device: str, error: Exception) -> None:
+    log.warning("The %s device failed (%s); the CPU is used.", device, str(error).partition("\n")[0])
+
+
 @cache
 def _is_present(gpu: str) -> bool:
     if not (_has_nvidia_driver() if gpu == "cuda" else sys.platform == "darwin"):

@@ -1,25 +1,41 @@
 """The "best" quality: four views of each input, through both families where both are shipped."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 
 from napari_slimseg.inference.runtimes import runtime_for
+from napari_slimseg.models.arrays import Array
+from napari_slimseg.models.grid import Placement
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import shipped_models
 
-View = Callable[[np.ndarray], np.ndarray]
+# Changes maps with the given library; a direction of -1 changes them back.
+View = Callable[[ModuleType, Array, int], Array]
 
 _LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + 0.1)
-_roll = partial(np.roll, axis=(2, 3))
-# Each view comes with its inverse. A scan is only shifted, since a mirror would swap its kidneys.
-_VIEWS: dict[str, list[tuple[View, View]]] = {
-    "photo": [(partial(np.flip, axis=axes), partial(np.flip, axis=axes)) for axes in ((), (2,), (3,), (2, 3))],
-    "scan": [
-        (partial(_roll, shift=(y, x)), partial(_roll, shift=(-y, -x))) for y, x in ((0, 0), (2, -1), (-1, 2), (-3, -3))
-    ],
+
+
+def _mirrored(axes: tuple[int, ...], xp: ModuleType, maps: Array, _direction: int) -> Array:
+    return xp.flip(maps, axes)
+
+
+def _shifted(down: int, across: int, xp: ModuleType, maps: Array, direction: int) -> Array:
+    return xp.roll(maps, (down * direction, across * direction), (-2, -1))
+
+
+# A scan is only shifted, since a mirror would swap its kidneys.
+_VIEWS: dict[str, list[View]] = {
+    "photo": [partial(_mirrored, axes) for axes in ((), (-2,), (-1,), (-2, -1))],
+    "scan": [partial(_shifted, *shift) for shift in ((0, 0), (2, -1), (-1, 2), (-3, -3))],
 }
+
+
+def _seen_in(view: View, placement: Placement) -> Placement:
+    return replace(placement, plane=lambda index, arrays: view(arrays.xp, placement.plane(index, arrays), 1))
 
 
 class Ensemble:
@@ -32,8 +48,10 @@ class Ensemble:
         self.views = _VIEWS[model.card.grid.kind]
         self.batch, self.threaded = self.members[0].batch, self.members[0].threaded
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        opinions = [undo(member(change(inputs).copy())) for member in self.members for change, undo in self.views]
+    def __call__(self, placement: Placement, planes: range) -> np.ndarray:
+        opinions = [
+            view(np, member(_seen_in(view, placement), planes), -1) for member in self.members for view in self.views
+        ]
         # The geometric mean is as confident as one model is, which the clean-up relies on.
         agreed = np.exp(np.mean([_LOGARITHMS.take(opinion) for opinion in opinions], 0))
         return np.asarray(agreed * (255 / agreed.sum(1, keepdims=True)) + 0.5, np.uint8)

@@ -42,8 +42,7 @@ class Prediction:
         return cls(card.classes, placement, np.zeros(shape, np.uint8))
 
     def fill(self, runtime: Runtime, planes: range) -> None:
-        inputs = np.stack([self.placement.inputs(plane) for plane in planes])
-        self.probabilities[planes.start : planes.stop] = runtime(inputs)
+        self.probabilities[planes.start : planes.stop] = runtime(self.placement, planes)
 
     @property
     def _slice_shape(self) -> tuple[int, int]:

@@ -2,13 +2,15 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.inference.devices import resolve_device
+from napari_slimseg.inference.devices import announce_failure, resolve_device
+from napari_slimseg.models.grid import Placement
 from napari_slimseg.models.model import WEIGHTS, Model
 
 if TYPE_CHECKING:
@@ -18,12 +20,14 @@ log = logging.getLogger(__name__)
 
 
 class Runtime(Protocol):
-    """Maps `batch` inputs at a time to probabilities from 0 to 255. If `threaded`, each call takes one core."""
+    """Maps `batch` planes at a time to probabilities from 0 to 255. If `threaded`, each call takes one core."""
 
     batch: int
-    threaded: bool
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray: ...
+    @property
+    def threaded(self) -> bool: ...
+
+    def __call__(self, placement: Placement, planes: range) -> np.ndarray: ...
 
 
 class GraphRuntime:
@@ -47,46 +51,63 @@ class GraphRuntime:
         options.add_external_initializers(list(self._weights), values)
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._session.run(None, {"images": plane[None]})[0] for plane in inputs])
+    def __call__(self, placement: Placement, planes: range) -> np.ndarray:
+        return np.concatenate([self._session.run(None, {"images": placement.batch([plane])})[0] for plane in planes])
 
 
 class TorchRuntime:
-    """Mixed precision on a GPU, with smaller batches if it runs out of memory, and the CPU if it fails."""
+    """Resamples on the device too. A GPU that runs out of memory gets smaller batches, and one that fails the CPU.
 
-    threaded = False
+    `load` gives the network, and gives it anew for the CPU: a failed GPU may never hand its weights back.
+    """
 
-    def __init__(self, network: "Segmenter", size: tuple[int, int], device: str) -> None:
-        from napari_slimseg.networks.build import Probabilities
-
-        self.network = Probabilities(network).eval()
+    def __init__(self, load: Callable[[], "Segmenter"], size: tuple[int, int], device: str) -> None:
+        self._load, self._segmenter = load, load()
         self.device = device
-        self.batch = max(1, (1 << 17 if device == "cpu" else 1 << 22) // (size[0] * size[1]))
+        self.batch = max(1, (1 << 17 if device == "cpu" else 1 << 20) // (size[0] * size[1]))
+        self._turn = threading.Lock()
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+    @property
+    def threaded(self) -> bool:
+        """On a GPU, some threads send their planes while another's are in the network."""
+        return self.device == "cuda"
+
+    def __call__(self, placement: Placement, planes: range) -> np.ndarray:
+        while True:
+            device, batch = self.device, self.batch
+            try:
+                parts = (planes[start : start + batch] for start in range(0, len(planes), batch))
+                return np.concatenate([self._run(placement, part, device) for part in parts])
+            except RuntimeError as error:
+                if device == "cpu":
+                    raise
+                self._give_way(error, device, batch)
+
+    def _give_way(self, error: RuntimeError, device: str, batch: int) -> None:
         import torch
 
-        try:
-            return np.concatenate([self._run(inputs[at : at + self.batch]) for at in range(0, len(inputs), self.batch)])
-        except RuntimeError as error:
-            if self.device == "cpu":
-                raise
-            if isinstance(error, torch.OutOfMemoryError) and self.batch > 1:
+        with self._turn:
+            if (self.device, self.batch) != (device, batch):
+                return  # Another thread met the same trouble first.
+            if isinstance(error, torch.OutOfMemoryError) and batch > 1:
                 self.batch //= 2
             else:
-                log.warning("The %s device failed (%s); the CPU is used.", self.device, str(error).partition("\n")[0])
-                self.device, self.batch = "cpu", 1
-        return self(inputs)
+                announce_failure(device, error)
+                self.device, self.batch, self._segmenter = "cpu", 1, self._load()
 
-    def _run(self, inputs: np.ndarray) -> np.ndarray:
+    def _run(self, placement: Placement, planes: range, device: str) -> np.ndarray:
         import torch
 
-        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        images = torch.from_numpy(inputs).to(self.device, memory_format=torch.channels_last)
+        from napari_slimseg.inference.transfers import arrays_on
+        from napari_slimseg.networks.build import Probabilities
+
+        images = placement.batch(planes, arrays_on(device)).contiguous(memory_format=torch.channels_last)
         # bfloat16, since sums over a whole map overflow float16.
-        with torch.no_grad(), torch.autocast(self.device, torch.bfloat16, enabled=self.device == "cuda"):
-            probabilities: np.ndarray = self.network(images).cpu().numpy()
-        return probabilities
+        with self._turn, torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            if next(self._segmenter.parameters()).device.type != self.device:
+                self._segmenter.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            probabilities = Probabilities(self._segmenter).eval()(images)
+        return np.asarray(probabilities.cpu())
 
 
 _loading = threading.Lock()
@@ -107,7 +128,7 @@ def _load(model: Model, device: str, *, version: int, has_graph: bool) -> Runtim
         except SlimSegError:
             raise
         except Exception:  # ONNX Runtime's errors have no common base.
-            runtime = TorchRuntime(model.network(), model.card.grid.size, device)
+            runtime = TorchRuntime(model.network, model.card.grid.size, device)
             log.warning("%s does not fit its model and is not used; delete it.", model.graph)
             return runtime
-    return TorchRuntime(model.network(), model.card.grid.size, device)
+    return TorchRuntime(model.network, model.card.grid.size, device)

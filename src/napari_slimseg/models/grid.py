@@ -5,7 +5,7 @@ stack of them, centred on the body, each the mean of enough slices to reach the 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Literal, Self
@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 
 from napari_slimseg.images import Image, Photo, Scan
 from napari_slimseg.images.image import WINDOWS
+from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.settings import Settings
 
 Side = Annotated[int, Field(ge=32, le=2048)]
@@ -123,7 +124,7 @@ class Placement:
     context
         The offsets, in planes, of those that make up one input.
     plane
-        Gives a plane as 8-bit values of shape (colours, rows, columns). Each is resampled when first
+        Gives a plane as whole numbers up to 255, of shape (colours, rows, columns). Each is resampled when first
         asked for, so that one slice's result need not wait for the whole scan.
     """
 
@@ -131,20 +132,35 @@ class Placement:
     rows: Axis
     columns: Axis
     context: np.ndarray
-    plane: Callable[[int], np.ndarray]
+    plane: Callable[[int, Arrays], Array]
+
+    def planes(self) -> np.ndarray:
+        return np.stack([self.plane(index, HOST) for index in range(self.slices.cells)])
 
     def detached(self) -> "Placement":
         """Resample every plane now, and let go of the image."""
-        return replace(self, plane=[self.plane(index) for index in range(self.slices.cells)].__getitem__)
+        return replace(self, plane=kept_planes(self.planes()))
 
-    def inputs(self, position: float, reach: tuple[float, float] = (-np.inf, np.inf)) -> np.ndarray:
+    def batch(self, positions: Sequence[float], arrays: Arrays = HOST) -> Array:
+        return arrays.xp.stack([self.inputs(position, arrays=arrays) for position in positions])
+
+    def inputs(self, position: float, reach: tuple[float, float] = (-np.inf, np.inf), arrays: Arrays = HOST) -> Array:
         """The network's input at a position in planes, looking no farther than `reach` for context."""
         channels = []
         for offset in self.context.clip(*reach).tolist():
             at = min(max(position + offset, 0), self.slices.cells - 1)
-            below, above = self.plane(math.floor(at)), self.plane(math.ceil(at))
+            below, above = self.plane(math.floor(at), arrays), self.plane(math.ceil(at), arrays)
             channels.append(below * np.float32((1 - at % 1) / 255) + above * np.float32(at % 1 / 255))
-        return np.concatenate(channels)
+        return arrays.xp.concatenate(channels)
+
+
+def kept_planes(planes: np.ndarray) -> Callable[[int, Arrays], Array]:
+    """A `Placement.plane` for planes that are resampled already."""
+
+    def plane(index: int, arrays: Arrays) -> Array:
+        return planes[index] if arrays is HOST else arrays.floats(planes[index])
+
+    return plane
 
 
 def place(image: Image, grid: Grid) -> Placement:
@@ -159,9 +175,9 @@ def place(image: Image, grid: Grid) -> Placement:
 def _place_photo(photo: Photo, grid: Grid) -> Placement:
     small = PIL.Image.fromarray(photo.pixels).resize(grid.size[::-1], PIL.Image.Resampling.BILINEAR, reducing_gap=2)
     colours, copies = (small, 1) if isinstance(grid, PhotoGrid) else (small.convert("L"), grid.channels)
-    plane = np.atleast_3d(np.asarray(colours)).transpose(2, 0, 1).copy()
+    plane = np.atleast_3d(np.asarray(colours)).transpose(2, 0, 1)
     rows, columns = map(Axis.spanning, photo.shape, grid.size)
-    return Placement(Axis.spanning(1, 1), rows, columns, np.zeros(copies), lambda _: plane)
+    return Placement(Axis.spanning(1, 1), rows, columns, np.zeros(copies), kept_planes(plane[None]))
 
 
 def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
@@ -169,16 +185,19 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
     group = max(1, int(grid.slice_mm / slice_mm + 0.4))
     slices = Axis(scan.shape[0], -(-scan.shape[0] // group), (group - 1) / 2, group)
     rows, columns = _axes_around_body(scan, grid)
-    down, across = rows.shrinking(), columns.shrinking().T
     low, high = grid.window
 
     @cache
-    def plane(index: int) -> np.ndarray:
-        slab = scan.voxels[index * group : (index + 1) * group].astype(np.float32, order="C")
+    def constants(arrays: Arrays) -> list[Array]:
+        return [arrays.floats(array) for array in (rows.shrinking(), columns.shrinking().T, np.array([low]))]
+
+    @cache
+    def plane(index: int, arrays: Arrays) -> Array:
+        xp, (down, across, air) = arrays.xp, constants(arrays)
+        slab = arrays.floats(scan.voxels[index * group : (index + 1) * group])
         # Clipping before resampling makes a scan that was already clipped the same input. NaN becomes air.
-        windowed = np.fmin(np.fmax(slab, low, out=slab), high, out=slab).mean(0) - low
-        resampled: np.ndarray = down @ windowed @ across * (255 / (high - low)) + 0.5
-        return resampled.astype(np.uint8)[None]
+        windowed = xp.clip(xp.fmax(slab, air, out=slab), None, high, out=slab).mean(0) - low
+        return xp.asarray(down @ windowed @ across * (255 / (high - low)) + 0.5, dtype=xp.uint8)[None]
 
     return Placement(slices, rows, columns, np.array(grid.context_mm) / (slice_mm * group), plane)
 

@@ -13,6 +13,7 @@ from platformdirs import user_data_path
 
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.models.model import CARD, Model
+from napari_slimseg.shipped import SHIPPED
 
 if TYPE_CHECKING:
     from filelock import FileLock
@@ -20,10 +21,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 UNFINISHED = "unfinished.safetensors"
-
-_HOME = Path(__file__).parents[2]
-# A checkout has the weights at its top level; an install has them in a package beside this one.
-SHIPPED = _HOME.parent / "weights" if _HOME.name == "src" else _HOME / "napari_slimseg_data" / "weights"
 
 
 def user_folder() -> Path:

@@ -13,14 +13,14 @@ from napari_slimseg.atomic import write_bytes
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.images import ClassTable, Image, Mask, Scan
 from napari_slimseg.images.classes import covering, merge_by_name
-from napari_slimseg.inference.devices import resolve_device
+from napari_slimseg.inference.devices import announce_failure, resolve_device
 from napari_slimseg.inference.suitability import looks_like_hounsfield
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.card import MOST_CLASSES, Card, Verdict
 from napari_slimseg.models.model import CARD, Model
-from napari_slimseg.models.store import SHIPPED
 from napari_slimseg.networks.architectures import Architecture
 from napari_slimseg.networks.build import Segmenter, build_network
+from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.training.checkpoint import Checkpoint
 from napari_slimseg.training.examples import Example, make_example
 from napari_slimseg.training.holdout import Split, hold_back
@@ -80,10 +80,23 @@ def training(order: Order, cases: Sequence[Case]) -> Job[Model]:
 
 
 def training_on(material: Material, order: Order) -> Job[Model]:
-    """Train and save a model. It has a graph only if its parent's fits."""
+    """Train and save a model. It has a graph only if its parent's fits.
+
+    If a GPU fails, the CPU goes on from the last checkpoint.
+    """
+    ranks = Ranks.join(resolve_device(order.device))
+    try:
+        return (yield from _training_as(ranks, material, order))
+    except RuntimeError as error:
+        if ranks.device.type == "cpu" or ranks.count > 1:
+            raise
+        announce_failure(ranks.device.type, error)
+    return (yield from _training_as(Ranks.join("cpu"), material, order))
+
+
+def _training_as(ranks: Ranks, material: Material, order: Order) -> Job[Model]:
     card = material.card
     split = hold_back(material.examples, order.validate, card.grid.kind)
-    ranks = Ranks.join(resolve_device(order.device))
     checkpoint = Checkpoint(order.output / CHECKPOINT, _fingerprint(card, order.recipe, split))
     network = _starting_network(order, card, resuming=checkpoint.path.exists())
     # Only a parent that knows every class is worth staying near.

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from statistics import fmean
 
 import numpy as np
@@ -17,6 +18,7 @@ from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Image
 from napari_slimseg.inference.runtimes import TorchRuntime
 from napari_slimseg.inference.segmenting import segment_slice
+from napari_slimseg.inference.transfers import upload
 from napari_slimseg.jobs import Progress
 from napari_slimseg.models.card import Card
 from napari_slimseg.networks.build import Segmenter, with_background
@@ -98,6 +100,7 @@ class Run:
         if checkpoint and checkpoint.path.exists():
             self.tally, self.best = checkpoint.restore(network, self.optimisers)
         self.shared_network = ranks.share_gradients(network)
+        self._drawn = lru_cache(1)(self._draw)
 
     @property
     def done(self) -> float:
@@ -146,8 +149,8 @@ class Run:
 
     def preview(self, image: Image, index: int) -> np.ndarray:
         """One slice's labels by the current weights. Call it between steps."""
-        runtime = TorchRuntime(self.network, self.card.grid.size, str(self.ranks.device))
         with self._as_delivered():
+            runtime = TorchRuntime(partial(deepcopy, self.network), self.card.grid.size, self.ranks.device.type)
             return segment_slice(image, self.card, runtime, index)
 
     @contextmanager
@@ -168,8 +171,10 @@ class Run:
             try:
                 return self._step()
             except torch.OutOfMemoryError as error:
-                if self.batch == 1 or self.ranks.count > 1:
-                    raise SlimSegError("The GPU is out of memory; use a smaller batch or size, or the CPU.") from error
+                if self.ranks.count > 1:
+                    raise SlimSegError("The GPU is out of memory; use a smaller batch or size.") from error
+                if self.batch == 1:
+                    raise
             self.network.zero_grad()
             self.batch //= 2
             log.warning("The GPU ran out of memory; training goes on with batches of %d.", self.batch)
@@ -178,11 +183,8 @@ class Run:
         recipe = self.recipe
         if not self.holding_back and self.best:
             self.best = {}
-        examples = self.split.learn if self.holding_back else self.split.everything
-        # Seeding by step makes a resumed run the same as an unbroken one.
-        random = np.random.default_rng([recipe.seed, self.tally.step, self.ranks.own])
-        batch = self._on_device(*draw_batch(examples, self.batch, recipe.foreground, random))
-        inputs, targets = augment(*batch, self.card.grid, recipe, int(random.integers(2**63)))
+        inputs, targets, seed = self._drawn(self.tally.step, self.batch, self.holding_back)
+        inputs, targets = augment(inputs, targets, self.card.grid, recipe, seed)
         self.network.train()
         for layer in self.network.modules() if recipe.freeze_statistics else ():
             if isinstance(layer, nn.BatchNorm2d):
@@ -194,6 +196,8 @@ class Run:
                 (before,) = self._forward(self.keeper, inputs)
             loss = loss + drift(outputs[0], before, ~self.is_named, targets)
         loss.backward()
+        # A GPU is still busy with that, so the next batch is drawn and sent meanwhile.
+        self._drawn(self.tally.step + 1, self.batch, self.holding_back)
         if not nn.utils.clip_grad_norm_(self.network.parameters(), 5, foreach=True).isfinite():
             raise SlimSegError(f"The loss diverged at step {self.tally.step + 1}; train with a lower learning rate.")
         rate = learning_rate(recipe, self.done, self.tally.step // self.steps_per_epoch)
@@ -204,9 +208,16 @@ class Run:
             optimiser.zero_grad()
         return loss.item()
 
+    def _draw(self, step: int, size: int, holding_back: bool) -> tuple[Tensor, Tensor, int]:
+        """A step's batch and a seed for its augmentation. Seeding by step makes a resumed run like an unbroken one."""
+        examples = self.split.learn if holding_back else self.split.everything
+        random = np.random.default_rng([self.recipe.seed, step, self.ranks.own])
+        return *self._on_device(*draw_batch(examples, size, self.recipe.foreground, random)), int(
+            random.integers(2**63)
+        )
+
     def _on_device(self, inputs: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
-        device = self.ranks.device
-        return torch.from_numpy(inputs).to(device), torch.from_numpy(self.targets.take(labels)).to(device)
+        return upload(inputs, self.ranks.device), upload(self.targets.take(labels), self.ranks.device)
 
     def _forward(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
@@ -229,7 +240,7 @@ class Run:
         for start in range(0, len(slices), self.batch):
             batch = slices[start : start + self.batch]
             inputs, targets = self._on_device(
-                np.stack([example.placement.inputs(example.position(index)) for index in batch]),
+                example.placement.batch([example.position(index) for index in batch]),
                 np.stack([example.labels(index)[::LABEL_ZOOM, ::LABEL_ZOOM] for index in batch]),
             )
             logits = only_named(self._forward(self.network, inputs)[0], self.is_named)

@@ -13,7 +13,7 @@ from napari_slimseg.atomic import write_bytes
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.jobs import Job
 from napari_slimseg.models.card import Card
-from napari_slimseg.models.grid import Axis, Placement
+from napari_slimseg.models.grid import Axis, Placement, kept_planes
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import UNFINISHED, run_lock
 from napari_slimseg.training.examples import Example
@@ -53,7 +53,7 @@ def _save(order: Order, material: Material) -> None:
     arrays, examples = {}, []
     for number, example in enumerate(material.examples):
         placement = example.placement
-        arrays[f"{number}/planes"] = np.stack([placement.plane(index) for index in range(placement.slices.cells)])
+        arrays[f"{number}/planes"] = placement.planes()
         arrays |= {f"{number}/{index}": np.frombuffer(labels, np.uint8) for index, labels in example.packed.items()}
         examples.append(
             {
@@ -85,7 +85,7 @@ def load_unfinished(folder: Path, device: str) -> tuple[Order, Material]:
             for number, kept in enumerate(notes["examples"]):
                 slices, rows, columns = (Axis(**axis) for axis in kept["axes"])
                 planes = stored.get_tensor(f"{number}/planes")
-                placement = Placement(slices, rows, columns, np.array(kept["context"]), planes.__getitem__)
+                placement = Placement(slices, rows, columns, np.array(kept["context"]), kept_planes(planes))
                 packed = {index: stored.get_tensor(f"{number}/{index}").tobytes() for index in kept["slices"]}
                 examples.append(Example(str(number), placement, packed, dict(kept["holding"]), np.array(kept["known"])))
     except safetensors.SafetensorError as error:

@@ -17,9 +17,12 @@ def fold_into_corners(points: Tensor, chance: Chance, share: float) -> None:
 
 
 def vary_colour(inputs: Tensor, chance: Chance, strength: float) -> Tensor:
-    """Change saturation, white balance, exposure and the evenness of the light; darken some to deeper skin tones."""
+    """Change contrast, saturation, white balance and the light; darken some to deeper skin tones."""
     if not strength:
         return inputs
+    # Fading everything towards the skin's colour makes a pale lesion of a dark one.
+    skin = inputs[:, :, ::8, ::8].flatten(2).quantile(0.65, 2)[..., None, None]
+    inputs = torch.lerp(skin, inputs, (chance.each(-0.9 * strength, 0.3 * strength) * chance.happens(0.4)).exp())
     inputs = torch.lerp(inputs.mean(1, keepdim=True), inputs, chance.around(0.6 * strength).exp()).clamp(min=1e-3)
     melanin = chance.each(0, strength) * chance.happens(0.15) * inputs.new_tensor([0.7, 0.95, 1.15]).view(3, 1, 1)
     gamma = (chance.around(0.6 * strength) + chance.around(0.15 * strength, channels=3)).exp()
