@@ -1,7 +1,7 @@
 """Labelled images on a model's grid, and batches drawn from them."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,9 @@ from napari_slimseg.models.grid import Axis, Grid, Placement, place
 UNKNOWN = 0xFFFF
 # Labels are kept finer than the grid, so that warping them does not round their edges twice.
 LABEL_ZOOM = 2
+
+# Cases come as functions, so that only one is in memory at full size.
+Case = Callable[[], tuple[Image, Mask]]
 
 
 @dataclass(frozen=True, eq=False)

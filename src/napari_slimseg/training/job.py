@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from napari_slimseg.networks.architectures import Architecture
 from napari_slimseg.networks.build import Segmenter, build_network
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.training.checkpoint import Checkpoint
-from napari_slimseg.training.examples import Example, make_example
+from napari_slimseg.training.examples import Case, Example, make_example
 from napari_slimseg.training.holdout import Split, hold_back
 from napari_slimseg.training.loop import Run
 from napari_slimseg.training.planning import find_bodies, find_sketched, plan_grid
@@ -31,9 +31,6 @@ from napari_slimseg.training.recipes import Recipe
 
 CHECKPOINT = "checkpoint.safetensors"
 _CASES_TO_PLAN_FROM = 4
-
-# Cases come as functions, so that only one is in memory at full size.
-Case = Callable[[], tuple[Image, Mask]]
 
 
 @dataclass(frozen=True)

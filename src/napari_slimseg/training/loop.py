@@ -1,7 +1,9 @@
 """The training loop."""
 
+import ctypes
 import logging
 import math
+import platform
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,8 +18,8 @@ from torch import Tensor, nn
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Image
+from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import TorchRuntime
-from napari_slimseg.inference.segmenting import segment_slice
 from napari_slimseg.inference.transfers import upload
 from napari_slimseg.jobs import Progress
 from napari_slimseg.models.card import Card
@@ -60,6 +62,14 @@ def training_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def _keep_freed_memory() -> None:
+    """glibc would give a step's maps back to the system, and getting them again takes a tenth of the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 512 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+
+
 def _copied(network: nn.Module) -> dict[str, Tensor]:
     return {name: value.clone() for name, value in network.state_dict().items()}
 
@@ -82,6 +92,7 @@ class Run:
         checkpoint: Checkpoint | None = None,
     ) -> None:
         self.card, self.recipe, self.split, self.ranks, self.checkpoint = card, recipe, split, ranks, checkpoint
+        _keep_freed_memory()
         self.batch = recipe.batch
         self.precision = training_precision(ranks.device)
         self.network = network.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -151,7 +162,7 @@ class Run:
         """One slice's labels by the current weights. Call it between steps."""
         with self._as_delivered():
             runtime = TorchRuntime(partial(deepcopy, self.network), self.card.grid.size, self.ranks.device.type)
-            return segment_slice(image, self.card, runtime, index)
+            return Prediction.empty(image, self.card).one_slice(runtime, index)
 
     @contextmanager
     def _as_delivered(self) -> Iterator[None]:

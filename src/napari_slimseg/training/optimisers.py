@@ -1,6 +1,7 @@
 """Optimisers and learning-rate schedules."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,23 +25,33 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            alike = defaultdict(list)
             for weight in (weight for weight in group["params"] if weight.grad is not None):
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 0.07)
-                direction = _orthogonalised(weight.grad.lerp(momentum, 0.93).flatten(1).to(self.precision))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(direction.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(direction.shape) ** 0.5)
+                alike[weight.flatten(1).shape].append(weight)
+            for shape, weights in alike.items():
+                updates = torch.stack([self._looking_ahead(weight).flatten(1) for weight in weights])
+                for weight, direction in zip(weights, _orthogonalised(updates.to(self.precision)), strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.sub_(direction.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
+
+    def _looking_ahead(self, weight: Tensor) -> Tensor:
+        assert weight.grad is not None
+        momentum = self.state[weight].get("momentum")
+        if momentum is None:
+            momentum = self.state[weight]["momentum"] = torch.zeros_like(weight)
+        return weight.grad.lerp(momentum.lerp_(weight.grad, 0.07), 0.93)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
+def _orthogonalised(matrices: Tensor) -> Tensor:
     """Bring every singular value near 1 by Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices
 
 
 def build_optimisers(network: Segmenter, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:

@@ -14,7 +14,8 @@ from napari_slimseg.inference.segmenting import segment
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.grid import Axis
 from napari_slimseg.models.model import CARD, Model
-from napari_slimseg.training.job import Case, Order, training
+from napari_slimseg.training.examples import Case
+from napari_slimseg.training.job import Order, training
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from napari_slimseg.models.card import Card
 from napari_slimseg.models.grid import Axis, Placement, kept_planes
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import UNFINISHED, run_lock
-from napari_slimseg.training.examples import Example
+from napari_slimseg.training.examples import Case, Example
 from napari_slimseg.training.holdout import hold_back
-from napari_slimseg.training.job import Case, Material, Order, preparing, training_on
+from napari_slimseg.training.job import Material, Order, preparing, training_on
 from napari_slimseg.training.recipes import Recipe
 
 FORMAT_VERSION = 1
