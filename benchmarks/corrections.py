@@ -3,13 +3,11 @@
     python benchmarks/corrections.py BTCV '*imagesTs*'
     python benchmarks/corrections.py ../shared/data/isic2017/val '*'
 
-For scans it also measures how much error the most doubtful slices hold. With --fit it prints the smart stroke's
-weights instead; fit them only on cases that are not reported.
+For scans it also measures how much error the most doubtful slices hold.
 """
 
 import argparse
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import cc3d
@@ -18,7 +16,6 @@ from common import labelled_cases, overlap
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from napari_slimseg.editing import snapping
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.brush import Brush
 from napari_slimseg.editing.change import Change
@@ -53,7 +50,8 @@ def scribble(labels: np.ndarray, truth: np.ndarray, value: int) -> Change | None
     _, piece, paint = best
     index = piece.sum((1, 2)).argmax()
     depth = ndimage.distance_transform_edt(piece[index])
-    lines = cc3d.connected_components(skeletonize(piece[index]) & (depth >= depth.max() / 2) | (depth == depth.max()))
+    depth *= skeletonize(piece[index])
+    lines = cc3d.connected_components(depth >= depth.max() / 2)
     stroke = np.zeros_like(piece)
     stroke[index] = ndimage.binary_dilation(lines == lines.flat[depth.argmax()])
     return Change.within(labels, box, stroke.reshape(ours.shape), paint)
@@ -64,46 +62,6 @@ def strokes_on(annotation: Annotation, truth: Mask, count: int) -> Iterator[tupl
         for _ in range(count):
             if stroke := scribble(annotation.labels, truth.labels, value):
                 yield value, stroke
-
-
-def spoiled(truth: Mask, random: np.random.Generator) -> np.ndarray:
-    """Leave out a large part of each organ, as in a mask that is only begun."""
-    labels = truth.labels.copy()
-    for value in truth.values():
-        box, axis = bounding_box(truth.labels == value), random.integers(labels.ndim)
-        part = np.moveaxis(labels[box], axis, 0)[:: random.choice([-1, 1])]
-        part = part[: int(len(part) * random.uniform(0.3, 1.2))]
-        part[part == value] = 0
-    return labels
-
-
-def fit(cases: list) -> None:
-    """Fit to strokes in the model's masks and in spoiled true ones, at times without probabilities."""
-    from sklearn.linear_model import LogisticRegression
-
-    random, seen = np.random.default_rng(0), {}
-    for image, truth, mask, prediction in cases:
-        names = {entry.value: entry.name for entry in mask.classes}
-        begun = [(spoiled(truth, random), None, 1)] if image.kind == "scan" else []
-        for labels, opinion, strokes in [(mask.labels.copy(), prediction, 4), *begun]:
-            annotation = Annotation(image, Mask(labels, mask.classes))
-            for value, stroke in strokes_on(annotation, truth, strokes):
-                adding = bool(stroke.values[0])
-                likelihood = (
-                    partial(opinion.likelihood, names[value]) if opinion and random.random() < 0.7 else lambda _: None
-                )
-                near = snapping.surroundings(image, labels, stroke, value, likelihood)
-                sample = near.open & (random.random(near.open.shape) < 0.06)
-                wrong = ((truth.labels[near.box] == value) == adding)[sample]
-                # Otherwise the few largest errors would decide everything.
-                weights = np.full(len(wrong), 10 / (wrong.sum() + 40) ** 0.25)
-                seen.setdefault((image.kind, adding), []).append((near.evidence[:, sample].T, wrong, weights))
-                Brush(smart=True).apply(stroke, annotation, opinion)
-    for key, samples in seen.items():
-        regression = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
-        regression.fit(*map(np.concatenate, zip(*samples, strict=True)))
-        snapping.WEIGHTS[key] = tuple(regression.coef_[0].astype(float).round(2).tolist())
-        print(f"    {key}: {snapping.WEIGHTS[key]},")
 
 
 def report_strokes(cases: list) -> None:
@@ -138,15 +96,11 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     parser.add_argument("patterns", nargs="+", help="which images, by path")
     parser.add_argument("--model", type=load_model)
-    parser.add_argument("--fit", action="store_true")
     args = parser.parse_args()
     cases = [
         (image, truth, *finish(segmenting(image, args.model or default_model(image.kind), Options())))
         for image, truth in labelled_cases(args.dataset, *args.patterns)
     ]
-    if args.fit:
-        fit(cases)
-        return
     report_strokes(cases)
     if cases[0][0].kind == "scan":
         report_doubt(cases)

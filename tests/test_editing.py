@@ -160,6 +160,45 @@ def test_a_smart_stroke_takes_the_whole_part_in_3d_and_stops_at_its_edge(adding)
     assert np.array_equal(annotation.labels, start)
 
 
+def test_a_smart_stroke_overrules_a_model_that_is_sure_and_wrong(ct, ct_mask):
+    liver = ct_mask.labels == 5
+    z, y, x = np.rint(np.argwhere(liver).mean(0)).astype(int)
+    labels = ct_mask.labels.copy()
+    labels[:, y:][liver[:, y:]] = 0
+    missed, start = liver & (labels == 0), labels.copy()
+
+    class SureModel:
+        def likelihood(self, name, indices):
+            return (start[np.ix_(*indices)] == 5) * 0.99
+
+    stroke = np.zeros(ct.shape, bool)
+    stroke[z, y + 3 : y + 12, x - 6] = True
+    assert missed[stroke].all()
+    annotation = Annotation(ct, Mask(labels, ct_mask.classes))
+    Brush(smart=True).apply(painting(stroke, 5), annotation, SureModel())
+    assert dice(annotation.labels != start, missed) > 0.8
+
+
+def test_a_smart_stroke_outlines_a_lesion_from_nothing(lesion):
+    photo, truth = lesion
+    y, x = np.rint(np.argwhere(truth).mean(0)).astype(int)
+    stroke = np.zeros(photo.shape, bool)
+    stroke[y - 2 : y + 3, x - 100 : x + 100] = True
+    annotation = Annotation.blank(photo)
+    Brush(smart=True).apply(painting(stroke, 1), annotation, None)
+    assert dice(annotation.labels == 1, truth) > 0.85
+
+
+@pytest.mark.parametrize("shape", [(1, 600, 600), (40, 3, 2), (1, 1, 1)])
+def test_a_smart_dab_in_the_corner_of_a_thin_scan_with_gaps(shape):
+    voxels, dab = np.full(shape, 60, np.float32), np.zeros(shape, bool)
+    voxels[:, 1::2, 1::2], dab[-1, -1, -1] = np.nan, True
+    annotation = Annotation.blank(upright_scan(voxels, SPACING))
+    Brush(smart=True).apply(painting(dab, 1), annotation, None)
+    assert annotation.labels[-1, -1, -1] == 1
+    assert not annotation.labels[:, :-200].any()
+
+
 def test_the_most_doubtful_slice_keeps_away_from_those_seen():
     doubt = np.array([0, 9, 8, 1, 0, 5, 0])
     assert [most_doubtful(doubt, seen, 5) for seen in ([], [1], [1, 5], [1, 3, 5])] == [1, 5, 3, None]
