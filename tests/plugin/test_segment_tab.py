@@ -123,10 +123,10 @@ def test_a_run_ends_early_and_cleanly(user, monkeypatch, ending):
     user.viewer.open(SAMPLE_CT, plugin="napari-slimseg")
     calls, run = [], GraphRuntime.__call__
 
-    def slowly(self, inputs):
+    def slowly(self, placement, planes):
         calls.append(threading.current_thread())
         time.sleep(0.05)
-        return run(self, inputs)
+        return run(self, placement, planes)
 
     monkeypatch.setattr(GraphRuntime, "__call__", slowly)
     user.click(user.dock.segment.run, wait=False)

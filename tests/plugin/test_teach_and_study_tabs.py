@@ -172,6 +172,21 @@ def test_working_through_a_study(user, photo_folder, tmp_path):
         assert [line["case"] for line in csv.DictReader(table)] == ["case0", "case3", "case4", "case5"]
 
 
+def test_a_new_dock_takes_over_the_case_that_a_closed_one_left(user, photo_folder):
+    user.dock.study.open(photo_folder / "images")
+    user.wait(lambda: user.mask)
+    user.mask.layer.paint((3, 3), 1)
+    user.viewer.window.remove_dock_widget(user.dock)
+    user.open_dock()
+    user.dock.study.open(photo_folder / "images")
+    user.wait()
+    assert ([layer.name for layer in user.viewer.layers], user.message) == (["case0", "case0_seg"], "")
+    user.press(Qt.Key.Key_N)
+    assert user.viewer.layers[0].name == "case1"
+    user.qtbot.waitUntil(lambda: Study.open(photo_folder / "images").entries[0].status == "reviewed")
+    assert open_mask(user.dock.study.cases.entries[0].slot.mask).labels[3, 3] == 1
+
+
 def test_a_finished_case_is_freed_without_a_garbage_collection(user, photo_folder):
     user.dock.study.open(photo_folder / "images")
     user.wait(lambda: user.mask)

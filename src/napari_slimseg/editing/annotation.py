@@ -11,6 +11,7 @@ from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Scan
 from napari_slimseg.images.classes import covering, default_colour, merge_by_name, name_key
 
+_PART = 1 << 18
 _MOST_STEPS = 100
 _MOST_REMEMBERED_VOXELS = 50_000_000
 
@@ -43,6 +44,12 @@ class _Step:
     makers: np.ndarray
     confirmed: Confirmed
     name: str = ""
+
+
+def _differences(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """In parts that stay in the cache, which is several times faster for a whole scan."""
+    starts = range(0, len(ours), _PART)
+    return np.concatenate([np.flatnonzero(ours[at : at + _PART] != theirs[at : at + _PART]) + at for at in starts])
 
 
 class Annotation:
@@ -141,7 +148,7 @@ class Annotation:
         self._check_room(max(mapping.values()))
         self.classes, self.models = classes, (*(name for name in self.models if name != model), model)
         values, start = result.renumbered(mapping, classes).labels.ravel(), first_slice * self.labels[0].size
-        indices = np.flatnonzero(self.labels.ravel()[start : start + values.size] != values)
+        indices = _differences(self.labels.ravel()[start : start + values.size], values)
         change = Change(
             indices + start if start else indices, values.take(indices).astype(self.labels.dtype, copy=False)
         )
@@ -242,7 +249,8 @@ class Annotation:
         back = _Step(Change(indices, self.labels.take(indices)), self.makers.take(indices), self.confirmed, step.name)
         self.revision += 1  # Tells a thread that is copying the arrays that its copy may be torn.
         self.labels.ravel()[indices] = step.change.values
-        self.makers.ravel()[indices] = step.makers
+        if not np.array_equal(back.makers, step.makers):  # Zeros that are never written take no memory.
+            self.makers.ravel()[indices] = step.makers
         self.confirmed = step.confirmed
         self.touch()
         return back

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from napari_slimseg.editing.change import Change, reshaped
 from napari_slimseg.editing.morphology import grown, reach, shrunk
-from napari_slimseg.images.boxes import bounding_box
+from napari_slimseg.images.boxes import bounding_box, box_holding
 
 Spacing = Sequence[float]
 
@@ -18,7 +18,7 @@ Spacing = Sequence[float]
 def _reshape(
     labels: np.ndarray, value: int, shape: Callable[[np.ndarray], np.ndarray], margin: int | tuple[int, ...] = 0
 ) -> Change:
-    box = bounding_box(labels == value, margin)
+    box = box_holding(labels, value, margin)
     return Change.nothing() if box is None else reshaped(labels, box, value, shape(labels[box] == value))
 
 
@@ -74,7 +74,7 @@ def fill_holes(labels: np.ndarray, value: int) -> Change:
 def relabel_island(labels: np.ndarray, point: Sequence[int], value: int) -> Change:
     """Give the connected piece at `point` another class; 0 removes it."""
     old = labels[tuple(point)]
-    box = bounding_box(labels == old) if old else None
+    box = box_holding(labels, old) if old else None
     if box is None:
         return Change.nothing()
     pieces = cc3d.connected_components(labels[box] == old, binary_image=True)
@@ -84,7 +84,7 @@ def relabel_island(labels: np.ndarray, point: Sequence[int], value: int) -> Chan
 
 def fill_between(labels: np.ndarray, value: int, axis: int, confirmed: Sequence[int], spacing: Spacing) -> Change:
     """Morph the class from slice to slice: between the confirmed ones or, with fewer than two, those that hold it."""
-    box = bounding_box(labels == value, margin=1)
+    box = box_holding(labels, value, margin=1)
     if box is None:
         return Change.nothing()
     if len(confirmed) > 1:

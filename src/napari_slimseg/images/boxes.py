@@ -24,3 +24,17 @@ def bounding_box(region: ArrayLike, margin: int | tuple[int, ...] = 0) -> Box | 
         box.append(span(flags, extra))
         rest = np.asarray(rest[box[-1]].any(0))
     return tuple(box)
+
+
+def box_holding(labels: np.ndarray, value: int, margin: int | tuple[int, ...] = 0) -> Box | None:
+    """The box around one class. Going slice by slice spares a copy of the scan, which is slower than the search."""
+    if labels.ndim < 3:
+        return bounding_box(labels == value, margin)
+    holds, shadow = np.zeros(len(labels), bool), np.zeros(labels.shape[1:], bool)
+    for index, plane in enumerate(labels):
+        region = plane == value
+        if region.any():
+            holds[index], shadow = True, shadow | region
+    first, *others = np.broadcast_to(margin, labels.ndim).tolist()
+    box = bounding_box(shadow, tuple(others))
+    return box and (span(holds, first), *box)

@@ -83,8 +83,9 @@ class Prediction:
         down, across = span(rows.any(1)), span(columns.any(1))
         return (down, across), rows[down] @ np.tensordot(depth, maps, 1) @ columns[across].T
 
-    def labels(self, index: int) -> np.ndarray:
-        """One slice's labels."""
+    def one_slice(self, runtime: Runtime, index: int) -> np.ndarray:
+        """One axial slice's labels, at once. Without its neighbours, stray islands cannot be told and stay."""
+        self.fill(runtime, self.placement.slices.cells_around(index))
         labels = self.blank(1)
         self.paint(range(index, index + 1), labels)
         return labels.reshape(labels.shape[1:])

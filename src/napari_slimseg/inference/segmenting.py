@@ -1,12 +1,11 @@
 """Running a model over an image."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from typing import Literal
-
-import numpy as np
 
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.inference.cleanup import remove_islands
@@ -15,7 +14,6 @@ from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime, runtime_for
 from napari_slimseg.inference.suitability import check_suitable
 from napari_slimseg.jobs import Job, Progress, finish, in_threads, runs_of, usable_cores
-from napari_slimseg.models.card import Card
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model, load_model
 
@@ -62,10 +60,15 @@ def segment(
     return finish(segmenting(image, model, Options(device, quality, force)))[0]
 
 
-def segmenting(image: Image, model: Model, options: Options) -> Job[tuple[Mask, Prediction]]:
+def segmenting(
+    image: Image, model: Model, options: Options, preview: Callable[[Prediction, Runtime], object] | None = None
+) -> Job[tuple[Mask, Prediction]]:
+    """`preview` may fill and show a part of the prediction before the rest is begun."""
     runtime = checked_runtime(image, model, options)
     threads = options.threads or usable_cores()
     prediction = Prediction.empty(image, model.card)
+    if preview:
+        preview(prediction, runtime)
     batches = runs_of(runtime.batch, prediction.placement.slices.cells)
     filled = in_threads(partial(prediction.fill, runtime), batches, threads if runtime.threaded else 1)
     for done, _ in enumerate(filled, 1):
@@ -79,13 +82,6 @@ def segmenting(image: Image, model: Model, options: Options) -> Job[tuple[Mask, 
     if not labels.any():
         log.warning("%s found nothing in %s; the mask is empty.", model.name, image.name)
     return Mask(labels.reshape(image.shape), model.card.classes, image.geometry), prediction
-
-
-def segment_slice(image: Image, card: Card, runtime: Runtime, index: int) -> np.ndarray:
-    """One axial slice's labels, at once. Without its neighbours, stray islands cannot be told and stay."""
-    prediction = Prediction.empty(image, card)
-    prediction.fill(runtime, prediction.placement.slices.cells_around(index))
-    return prediction.labels(index)
 
 
 def checked_runtime(image: Image, model: Model, options: Options) -> Runtime:

@@ -17,9 +17,10 @@ from napari_slimseg.plugin.panels.segment import SegmentPanel
 from napari_slimseg.plugin.panels.status import Status
 from napari_slimseg.plugin.panels.strip import ConfirmedStrip
 from napari_slimseg.plugin.panels.study import StudyPanel
-from napari_slimseg.plugin.panels.teach import Case, TeachPanel
+from napari_slimseg.plugin.panels.teach import TeachPanel
 from napari_slimseg.plugin.recovery import Recovery
 from napari_slimseg.plugin.workspace import Workspace
+from napari_slimseg.training.examples import Case
 
 
 class SlimSegDock(QWidget):

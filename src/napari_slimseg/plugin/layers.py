@@ -122,6 +122,13 @@ def colormap(classes: ClassTable) -> DirectLabelColormap:
     return DirectLabelColormap(color_dict={None: "white", 0: "transparent", **colours})
 
 
+def same_colours(first: object, second: object) -> bool:
+    if not (isinstance(first, DirectLabelColormap) and isinstance(second, DirectLabelColormap)):
+        return False
+    ours, theirs = first.color_dict, second.color_dict
+    return ours.keys() == theirs.keys() and all(np.array_equal(ours[value], theirs[value]) for value in ours)
+
+
 def to_world(layer: layers.Layer) -> np.ndarray:
     """The layer's whole transform as one matrix."""
     origin, *ends = (np.array(layer.data_to_world(point)) for point in (np.zeros(layer.ndim), *np.eye(layer.ndim)))

@@ -13,7 +13,7 @@ from napari_slimseg.editing.brush import Brush
 from napari_slimseg.editing.change import Change
 from napari_slimseg.formats import save_mask
 from napari_slimseg.inference.prediction import Prediction
-from napari_slimseg.plugin.layers import colormap, in_order_of, layout_of, tag_of
+from napari_slimseg.plugin.layers import colormap, in_order_of, layout_of, same_colours, tag_of
 from napari_slimseg.study.autosave import Autosave
 
 _PAINTING_METHODS = ("paint", "fill", "paint_polygon", "data_setitem")
@@ -85,7 +85,8 @@ class MaskLayer:
         classes = self.annotation.classes
         if classes != self._shown_classes:
             self._shown_classes = tag_of(self.layer).classes = classes
-            self.layer.colormap = colormap(classes)
+            if not same_colours(self.layer.colormap, colours := colormap(classes)):
+                self.layer.colormap = colours
             names = {0: "background"} | {entry.value: entry.name for entry in classes}
             self.layer.features = {"index": list(names), "class": list(names.values())}
 

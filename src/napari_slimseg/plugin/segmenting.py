@@ -1,5 +1,6 @@
 """Running the chosen model on the image in hand, and putting its result in the viewer."""
 
+import threading
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +10,8 @@ from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.errors import SlimSegError, UnsuitableImageError
 from napari_slimseg.images import Mask
 from napari_slimseg.inference.prediction import Prediction
-from napari_slimseg.inference.segmenting import checked_runtime, segment_slice, segmenting
+from napari_slimseg.inference.runtimes import Runtime
+from napari_slimseg.inference.segmenting import checked_runtime, segmenting
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.plugin.layers import image_of, tag_of
 from napari_slimseg.plugin.mask_layer import MaskLayer
@@ -18,6 +20,7 @@ from napari_slimseg.plugin.slicing import axial_slice, show_labelled_slice
 from napari_slimseg.plugin.workspace import Workspace
 
 _PREVIEW = "preview"
+_LONGEST_WAIT_SECONDS = 0.5
 
 
 class Segmentation:
@@ -42,13 +45,19 @@ class Segmentation:
     def _running(self, *, force: bool) -> Job[tuple[Mask, Prediction | None]]:
         image, model, options = self.image, self.model, replace(self.workspace.options, force=force)
         yield Progress("Loading the model", 0)
-        runtime = checked_runtime(image, model, options)
-        if self.index is not None and (self.one_slice or self.is_first):
-            plane = Mask(segment_slice(image, model.card, runtime, self.index)[None], model.card.classes)
-            if self.one_slice:
-                return plane, None
+        if self.one_slice and self.index is not None:
+            runtime = checked_runtime(image, model, options)
+            plane = Prediction.empty(image, model.card).one_slice(runtime, self.index)
+            return Mask(plane[None], model.card.classes), None
+        return (yield from segmenting(image, model, options, self._show_slice_first if self.is_first else None))
+
+    def _show_slice_first(self, prediction: Prediction, runtime: Runtime) -> None:
+        """The rest waits for the window to draw it, which takes twice as long when they share the cores."""
+        if self.index is not None:
+            plane, drawn = Mask(prediction.one_slice(runtime, self.index)[None], prediction.classes), threading.Event()
             self.workspace.runner.post(partial(self._preview, plane))
-        return (yield from segmenting(image, model, options))
+            self.workspace.runner.post(drawn.set)
+            drawn.wait(_LONGEST_WAIT_SECONDS)
 
     def _target(self) -> MaskLayer | None:
         """None if the image or the mask has been removed, replaced or flipped meanwhile."""

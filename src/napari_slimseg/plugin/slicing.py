@@ -44,7 +44,7 @@ def centre_on(viewer: napari.Viewer, layer: layers.Image) -> None:
 def show_labelled_slice(viewer: napari.Viewer, layer: layers.Image, labels: np.ndarray) -> None:
     """If the axial slice on view shows little of the mask, go to the one with the most labels."""
     if (index := axial_slice(viewer, layer)) is not None:
-        counts = np.count_nonzero(labels[:, ::4, ::4], (1, 2))
+        counts = np.count_nonzero(labels[:, ::8, ::8], (1, 2))
         if counts[index] < counts.max() / 4:
             go_to_slice(viewer, layer, 0, int(counts.argmax()))
 

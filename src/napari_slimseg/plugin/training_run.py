@@ -83,4 +83,6 @@ class TrainingRun:
         if self._on_view and self._on_view[0].shape[-2:] == plane.shape and self._on_view[1] == index:
             labels = np.zeros(self._on_view[0].shape, plane.dtype)  # Untouched zeros take no memory.
             labels[... if index is None else index] = plane
-            self.preview.show(labels, colormap=colormap(classes)).contour = 1 + max(plane.shape) // 800
+            layer, width = self.preview.show(labels, colormap=colormap(classes)), 1 + max(plane.shape) // 800
+            if layer.contour != width:
+                layer.contour = width

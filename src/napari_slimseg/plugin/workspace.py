@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 import napari
 import numpy as np
@@ -26,6 +27,7 @@ from napari_slimseg.plugin.layers import (
     lies_on,
     mask_layer_data,
     mask_on,
+    same_colours,
     tag_of,
 )
 from napari_slimseg.plugin.mask_layer import MaskLayer
@@ -38,6 +40,13 @@ Actions = Mapping[str, Callable[[], object]]
 
 # The user's window and opacity hold from case to case.
 _KEPT_ON_REUSE = ("rgb", "contrast_limits", "opacity", "units", "axis_labels")
+
+
+def _is_set(layer: layers.Layer, name: str, value: Any) -> bool:
+    current = getattr(layer, name)
+    if name == "colormap":
+        return same_colours(current, value)
+    return name != "metadata" and np.array_equal(current.affine_matrix if name == "affine" else current, value)
 
 
 class Workspace(QObject):
@@ -156,7 +165,8 @@ class Workspace(QObject):
             binding.release()
         reusing.data = array
         for name, value in settings.items():
-            if name not in _KEPT_ON_REUSE:
+            # napari redraws for every setting, changed or not.
+            if name not in _KEPT_ON_REUSE and not _is_set(reusing, name, value):
                 setattr(reusing, name, value)
         return reusing
 

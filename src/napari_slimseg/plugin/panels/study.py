@@ -14,7 +14,6 @@ from napari_slimseg.plugin.layers import image_layer_data
 from napari_slimseg.plugin.mask_layer import MaskLayer
 from napari_slimseg.plugin.panels.export_menu import ExportMenu
 from napari_slimseg.plugin.panels.parts import Panel, row, text_label
-from napari_slimseg.plugin.panels.teach import Case
 from napari_slimseg.plugin.panels.worklist_table import WorklistModel, worklist_view
 from napari_slimseg.plugin.runner import as_job
 from napari_slimseg.plugin.segmenting import Segmentation
@@ -24,6 +23,7 @@ from napari_slimseg.study.autosave import Autosave
 from napari_slimseg.study.record import Status
 from napari_slimseg.study.study import Entry, Study
 from napari_slimseg.study.worklist import Loaded, Method, Worklist
+from napari_slimseg.training.examples import Case
 
 _REFRESH_MS = 1500
 
@@ -99,7 +99,13 @@ class StudyPanel(Panel):
         self.cases.modelReset.connect(self._prepare_next)
         self._timer.start(_REFRESH_MS)
         self._refresh()
-        self._advance()
+        # A dock that was closed leaves its case in the viewer, still locked and autosaved.
+        shown = {mask.autosave.slot: mask for mask in self.workspace.masks() if self._is_shown(mask)}
+        self.current = next(((entry, shown[entry.slot]) for entry in study.entries if entry.slot in shown), None)
+        if self.current:
+            self._prepare_next()
+        else:
+            self._advance()
 
     def _close_worklist(self) -> None:
         if self.worklist:

@@ -1,7 +1,7 @@
 """The Teach tab: fine-tune on what the user has vouched for, and judge the result."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -29,9 +29,9 @@ from napari_slimseg.plugin.runner import as_job
 from napari_slimseg.plugin.teaching import describe_lessons, warm_up, with_renamed_classes
 from napari_slimseg.plugin.training_run import Start, TrainingRun
 from napari_slimseg.plugin.workspace import Workspace
+from napari_slimseg.training.examples import Case
 from napari_slimseg.training.recipes import default_recipe
 
-Case = Callable[[], tuple[Image, Mask]]
 _BUDGETS = (("20 seconds", 1 / 3), ("2 minutes", 2), ("as long as I say", 0))
 
 

@@ -20,7 +20,7 @@ def augment(inputs: Tensor, targets: Tensor, grid: Grid, recipe: Recipe, seed: i
         scans.vary_enhancement(inputs, targets, chance, recipe.artefacts, grid)
         inputs = scans.vary_contrast(inputs, chance, recipe, grid)
     else:
-        photos.fold_into_corners(points, chance, recipe.decoys)
+        photos.look_at_the_margin(points, chance, recipe.decoys)
         inputs, targets = shapes.resample(inputs, targets, points, outside="reflection")
         inputs = photos.vary_colour(inputs, chance, recipe.lighting)
         photos.add_artefacts(inputs, chance, recipe.artefacts)

@@ -8,12 +8,14 @@ from torch import Tensor
 from napari_slimseg.training.augment.chance import Chance
 
 
-def fold_into_corners(points: Tensor, chance: Chance, share: float) -> None:
-    """Make some samples look only at one corner, mirrored to fill the frame: most often that is bare skin."""
-    corners, zooms = chance.each(-1, 1, channels=2).sign(), chance.each(0.25, 1)
+def look_at_the_margin(points: Tensor, chance: Chance, share: float) -> None:
+    """Make some samples show only a patch near the edge, enlarged or mirrored to fill the frame: mostly bare skin."""
+    corners, zooms = chance.each(-1, 1, channels=2).sign(), 0.2 * 5 ** (chance.each(0, 1) ** 3)
+    slides = chance.each(-0.7, 0.7)
+    slides = torch.cat([slides, -slides], 1).clamp(min=0)
     for sample in chance.some(share):
-        folded = ((points[sample] * zooms[sample]) % 1 - 0.5).abs()
-        points[sample] = corners[sample] * (0.95 - folded)
+        folded = ((points[sample] * zooms[sample] + 0.25) % 1 - 0.5).abs()
+        points[sample] = corners[sample] * (0.97 - folded - slides[sample])
 
 
 def vary_colour(inputs: Tensor, chance: Chance, strength: float) -> Tensor:
