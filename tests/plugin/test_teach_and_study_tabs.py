@@ -168,6 +168,7 @@ def test_working_through_a_study(user, photo_folder, tmp_path):
     user.will_choose(tmp_path / "all.csv")
     panel.export.menu.native.menu().actions()[0].trigger()
     user.wait()
+    assert user.message == "Saved all.csv."
     with (tmp_path / "all.csv").open(encoding="utf-8-sig") as table:
         assert [line["case"] for line in csv.DictReader(table)] == ["case0", "case3", "case4", "case5"]
 

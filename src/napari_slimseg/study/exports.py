@@ -17,7 +17,7 @@ from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.saving import save_plain
 from napari_slimseg.images import ClassTable, Scan
 from napari_slimseg.images.classes import class_table, merge_by_name
-from napari_slimseg.jobs import Job, Progress
+from napari_slimseg.jobs import Job, Progress, in_threads
 from napari_slimseg.study.study import Entry, Study
 from napari_slimseg.study.thumbnails import thumbnail
 
@@ -28,16 +28,21 @@ _TILES_PER_SHEET = 400
 
 
 def _visiting(study: Study, entries: Sequence[Entry], visit: Callable[[Entry, Annotation], None]) -> Job[list[Entry]]:
-    """Return the cases that could not be read. Each is reported, and stops nothing."""
+    """Return the cases that could not be read. Each is reported, and stops nothing. The next is read meanwhile."""
     if not entries:
         raise SlimSegError("The study has no such case yet; segment or review some first.")
-    unread = []
-    for done, entry in enumerate(entries):
-        yield Progress(f"Reading {entry.name}", done / len(entries))
+
+    def read(entry: Entry) -> Annotation | None:
         try:
-            annotation = study.annotation(entry)
+            return study.annotation(entry)
         except SlimSegError as error:
             log.warning("%s is left out: %s", entry.name, error)
+            return None
+
+    unread = []
+    for done, (entry, annotation) in enumerate(zip(entries, in_threads(read, entries, threads=1), strict=True)):
+        yield Progress(f"Reading {entry.name}", done / len(entries))
+        if annotation is None:
             unread.append(entry)
         else:
             visit(entry, annotation)

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_slimseg.analysis.tables import Row
 from napari_slimseg.jobs import Job
 from napari_slimseg.plugin.panels.measure import write_csv
 from napari_slimseg.plugin.panels.parts import Panel
@@ -26,7 +27,13 @@ class ExportMenu(Panel):
 
     def _csv(self) -> None:
         if path := self.ask_where("Save the measurements", Path("measurements.csv"), {"CSV": ".csv"}):
-            self._run(partial(exports.measuring, pixel_mm=self._pixel_mm()), lambda found: write_csv(path, found[0]))
+            self._run(partial(exports.measuring, pixel_mm=self._pixel_mm()), partial(self._save_csv, path))
+
+    def _save_csv(self, path: Path, measured: tuple[list[Row], bool]) -> None:
+        rows, is_complete = measured
+        write_csv(path, rows)
+        if is_complete:  # Otherwise the notice of what was left out stays on view.
+            self.workspace.say(f"Saved {path.name}.")
 
     def _nnunet(self) -> None:
         if folder := self.ask_folder("An empty folder for the data set"):

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QHeaderView
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.jobs import Job, T
@@ -128,7 +128,9 @@ class StudyPanel(Panel):
 
     def _prepare_next(self) -> None:
         if self.worklist and self.current:
-            self.table.selectRow(self.cases.entries.index(self.current[0]))
+            cell = self.cases.index(self.cases.entries.index(self.current[0]), 0)
+            self.table.selectRow(cell.row())
+            self.table.scrollTo(cell, QAbstractItemView.ScrollHint.PositionAtCenter)
             self.worklist.prepare(self._upcoming(self.current[0]), self._method)
 
     def _advance(self) -> None:
@@ -237,6 +239,7 @@ class StudyPanel(Panel):
 
     def _sort_by_doubt(self) -> None:
         self.table.sortByColumn(2, Qt.SortOrder.DescendingOrder)
+        self.table.scrollToTop()
 
     def _teach(self) -> None:
         study, kind = self._need().study, self.workspace.kind
