@@ -84,6 +84,15 @@ def test_all_48_axis_orders_give_one_mask(tmp_path):
     assert all(np.array_equal(mask, masks[0]) for mask in masks)
 
 
+@pytest.mark.parametrize("name", ["ct-organs-nmode", "skin-nmode"])
+def test_the_best_quality_is_the_same_in_torch(name, ct, lesion, tmp_path):
+    image = upright_scan(ct.voxels[20:24], (3, 3, 3)) if name.startswith("ct") else lesion[0]
+    graph = shutil.copytree(SHIPPED / name, tmp_path / "graph")
+    eager = shutil.copytree(SHIPPED / name, tmp_path / "eager", ignore=shutil.ignore_patterns("*.onnx"))
+    fast, slow = (segment(image, folder, device="cpu", quality="best").labels for folder in (graph, eager))
+    assert np.mean((fast == slow)[slow > 0]) > 0.999
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_the_graph_agrees_with_eager_torch(name, ct, lesion, tmp_path):
     model = load_model(name)
@@ -224,6 +233,7 @@ def test_torch_resamples_as_numpy_does(ct, device, dtype):
     ours, expected = placement.batch(range(6), arrays_on(device)).cpu().numpy(), placement.batch(range(6))
     assert expected.std() > 0.1
     assert np.abs(ours - expected).max() < 1.01 / 255
+    assert placement.batch(range(6), arrays_on("meta")).is_meta
 
 
 @needs_gpu

@@ -160,7 +160,10 @@ def test_a_run_from_layers_resumes_without_them_and_keeps_no_image(cases, user_f
     running.close()
     (folder,) = unfinished_runs()
     steps = []
-    finish(continuing(*load_unfinished(folder, "cpu")), steps.append)
+    order, material = load_unfinished(folder, "cpu")
+    expected = make_example(*cases[0](), material.card.grid).placement.inputs(0)
+    assert np.array_equal(material.examples[0].placement.inputs(0), expected)
+    finish(continuing(order, material), steps.append)
     assert [step.number for step in steps] == list(range(6, 13))
     assert sorted(file.name for file in folder.iterdir()) == ["card.json", "weights.safetensors"]
 

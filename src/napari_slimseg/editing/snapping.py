@@ -50,10 +50,10 @@ def padded(maps: np.ndarray) -> np.ndarray:
 
 def scored_part(labels: np.ndarray, stroke: Change, value: int, near: Surroundings, score: np.ndarray) -> Change:
     adding = bool(stroke.values[0])
-    # Carrying the score over the mask's border lets the part meet the mask without a seam.
-    weight = ndimage.gaussian_filter(near.open.astype(np.float32), 0.6)
-    score = ndimage.gaussian_filter(score.clip(-3, 3) * near.open, 0.6) / np.maximum(weight, 1e-6) - 0.01
-    pieces = cc3d.connected_components((score > 0) & near.open | near.stroke)
+    # Carrying the score over the mask's border lets the part meet the mask without a seam, and joins a thin rim up.
+    weight = ndimage.gaussian_filter(near.open.astype(np.float32), 0.4)
+    score = ndimage.gaussian_filter(score.clip(-6, 6) * near.open, 0.4) / np.maximum(weight, 1e-6) - 0.01
+    pieces = cc3d.connected_components((score > 0) | near.stroke)
     part = ndimage.binary_dilation(np.isin(pieces, pieces[near.stroke]), np.ones((3,) * labels.ndim))
     inner = bounding_box(part, margin=1)
     assert inner is not None

@@ -11,9 +11,9 @@ from napari_slimseg.models.card import Card
 
 # A piece this large beside the largest is real: a second lesion, or a lobe that the edge of the scan cut off.
 _REAL_SHARE = 0.2
-# The mean probability, of 255, that a speck of an organ or any tumour needs: an organ may be absent from a scan, and
-# most faint tumours are vessels. A photo was taken for its lesion, so there even a faint one stays.
-_SURE_ORGAN, _SURE_TUMOUR = 185, 220
+# The mean probability, of 255, that a speck of an organ, any tumour and any skin lesion needs: an organ may be absent
+# from a scan, and most faint tumours are vessels. A photo was taken for its lesion, so little is asked there.
+_SURE_ORGAN, _SURE_TUMOUR, _SURE_LESION = 185, 220, 175
 _SPECK_CELLS = 250
 _NEARLY_AS_SURE = 8
 
@@ -24,10 +24,11 @@ Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
 def remove_islands(probabilities: np.ndarray, card: Card) -> None:
     """Give false pieces to the next likeliest class, in place."""
     output_of = {entry.value: output for output, entry in enumerate(card.classes, 1)}
-    best, least_sure = winners(probabilities), _SURE_ORGAN if card.grid.kind == "scan" else 0
+    best = winners(probabilities)
 
     def is_stray(sizes: np.ndarray, sure: np.ndarray) -> np.ndarray:
-        return (sizes < _REAL_SHARE * sizes.max()) | ((sizes < _SPECK_CELLS) & (sure < least_sure))
+        unsure = (sizes < _SPECK_CELLS) & (sure < _SURE_ORGAN) if card.grid.kind == "scan" else sure < _SURE_LESION
+        return (sizes < _REAL_SHARE * sizes.max()) | unsure
 
     for value in card.sketched:
         _remove(probabilities, best, [output_of[value]], _less_sure_than_the_best)

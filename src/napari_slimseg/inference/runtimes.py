@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Runtime(Protocol):
-    """Maps `batch` planes at a time to probabilities from 0 to 255. If `threaded`, each call takes one core."""
+    """Maps `batch` planes at a time to probabilities from 0 to 255. If `threaded`, several calls may run at once."""
 
     batch: int
 

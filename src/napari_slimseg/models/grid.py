@@ -175,7 +175,7 @@ def place(image: Image, grid: Grid) -> Placement:
 def _place_photo(photo: Photo, grid: Grid) -> Placement:
     small = PIL.Image.fromarray(photo.pixels).resize(grid.size[::-1], PIL.Image.Resampling.BILINEAR, reducing_gap=2)
     colours, copies = (small, 1) if isinstance(grid, PhotoGrid) else (small.convert("L"), grid.channels)
-    plane = np.atleast_3d(np.asarray(colours)).transpose(2, 0, 1)
+    plane = np.atleast_3d(np.asarray(colours)).transpose(2, 0, 1).copy()
     rows, columns = map(Axis.spanning, photo.shape, grid.size)
     return Placement(Axis.spanning(1, 1), rows, columns, np.zeros(copies), kept_planes(plane[None]))
 
