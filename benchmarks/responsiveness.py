@@ -89,6 +89,7 @@ class Window:
             if name == "Fill between":
                 for index in inside[:, 0].min() + 8, centre[0], inside[:, 0].max() - 8:
                     mask.annotation.toggle_slice(0, int(index))
+                self.timed("  warm up for training, once", lambda: None, self.idle)
             revision = mask.annotation.revision
             self.timed(f"  {name}", action)
             if mask.annotation.revision != revision:
@@ -105,7 +106,8 @@ class Window:
             lambda: panel.open(folder),
             lambda: panel.cases is not listed,
         )
-        self.rest(looking + 1)
+        self.timed("  then its first case", lambda: None, lambda: panel.current)
+        self.rest(looking)
         times, memory = [], []
         for _ in range(steps):
             shown = panel.current

@@ -173,6 +173,20 @@ def test_working_through_a_study(user, photo_folder, tmp_path):
         assert [line["case"] for line in csv.DictReader(table)] == ["case0", "case3", "case4", "case5"]
 
 
+def test_a_notice_shows_with_its_own_case_and_not_while_that_loads_ahead(user, photo_folder):
+    PIL.Image.new("RGB", (200, 200), (225, 180, 160)).save(photo_folder / "images/case1.png")
+    said = []
+    user.workspace.message.connect(lambda text, _: said.append(text))
+    user.dock.study.open(photo_folder / "images")
+    user.wait(lambda: user.mask)
+    user.qtbot.wait(1500)
+    assert not any(said)
+    user.press(Qt.Key.Key_N)
+    assert "found nothing in case1" in user.message
+    user.press(Qt.Key.Key_N)
+    assert user.message == ""
+
+
 def test_a_new_dock_takes_over_the_case_that_a_closed_one_left(user, photo_folder):
     user.dock.study.open(photo_folder / "images")
     user.wait(lambda: user.mask)

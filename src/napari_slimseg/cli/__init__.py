@@ -6,8 +6,9 @@ import warnings
 import typer
 
 from napari_slimseg.cli import evaluate, measure, models, segment, train, view
-from napari_slimseg.cli.terminal import complain, show_notices
+from napari_slimseg.cli.terminal import complain
 from napari_slimseg.errors import SlimSegError
+from napari_slimseg.notices import showing_notices
 
 app = typer.Typer(
     help="Segment abdominal CT and skin photos with small networks.",
@@ -23,7 +24,7 @@ def main(arguments: list[str] | None = None) -> None:
     # They repeat what our own message says, and may quote a patient's tags.
     warnings.filterwarnings("ignore", module="pydicom")
     try:
-        with show_notices():
+        with showing_notices(lambda notice: complain(f"Note: {notice}")):
             app(arguments, prog_name="slimseg")
     except SlimSegError as error:
         complain(str(error))

@@ -1,6 +1,5 @@
 """Tables, progress bars and messages. Users' text is never read as markup."""
 
-import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,21 +22,6 @@ def printable(text: str) -> str:
 
 def complain(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
-
-
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        complain(f"Note: {record.getMessage()}")
-
-
-@contextmanager
-def show_notices() -> Iterator[None]:
-    logger, handler = logging.getLogger("napari_slimseg"), _Notices()
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def show_rows(rows: Sequence[Row], *, csv: bool, decimals: int = 4) -> None:

@@ -1,7 +1,7 @@
 """What the panels of one dock share: the image and mask in hand, the chosen model, and the running jobs."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from napari_slimseg.jobs import usable_cores
 from napari_slimseg.models.card import MOST_CLASSES
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model
+from napari_slimseg.notices import showing_notices
 from napari_slimseg.plugin.layers import (
     LayerData,
     image_layers,
@@ -31,7 +32,6 @@ from napari_slimseg.plugin.layers import (
     tag_of,
 )
 from napari_slimseg.plugin.mask_layer import MaskLayer
-from napari_slimseg.plugin.notices import LOGGER, NoticeHandler
 from napari_slimseg.plugin.runner import Runner
 from napari_slimseg.plugin.slicing import current_slice
 from napari_slimseg.study.autosave import Autosave, lone_autosave
@@ -67,11 +67,10 @@ class Workspace(QObject):
         self.options = Options(threads=max(2, usable_cores() - 1))
         self.brush = Brush()
         self.runner = Runner(self, self.report, self.working.emit)
-        self._closers: list[Callable[[], object]] = []
+        self._closers = ExitStack()
         self._paused = False
-        handler = NoticeHandler(lambda notice: self.runner.post(lambda: self.say(notice)))
-        LOGGER.addHandler(handler)
-        self._closers += [lambda: LOGGER.removeHandler(handler), self.runner.cancel_all]
+        self._closers.enter_context(showing_notices(lambda notice: self.runner.post(lambda: self.say(notice))))
+        self.on_close(self.runner.cancel_all)
         self.listen(viewer.layers.events.removed, self._on_removed)
         self.listen(viewer.layers.selection.events.active, self.follow_selection)
 
@@ -81,13 +80,12 @@ class Workspace(QObject):
         self.on_close(lambda: emitter.disconnect(callback))
 
     def on_close(self, call: Callable[[], object]) -> None:
-        self._closers.append(call)
+        self._closers.callback(call)
 
     def close(self) -> None:
         """Masks stay tied to their layers, and go on being autosaved."""
         self._watch(None)
-        while self._closers:
-            self._closers.pop()()
+        self._closers.close()
 
     def say(self, text: str, actions: Actions | None = None) -> None:
         self.message.emit(text, actions or {})

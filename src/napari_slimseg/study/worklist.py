@@ -1,9 +1,10 @@
 """Going through a study: the next cases load and segment in the background, and each is locked while it is open."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.errors import SlimSegError, UnsuitableImageError
@@ -12,9 +13,12 @@ from napari_slimseg.inference.segmenting import Options, segmenting
 from napari_slimseg.jobs import Job, Progress, as_part, finish
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model
+from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.autosave import Autosave
 from napari_slimseg.study.record import InUseError
 from napari_slimseg.study.study import Entry, Study
+
+log = logging.getLogger(__name__)
 
 _CASES_AHEAD = 2
 
@@ -32,12 +36,13 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """`prediction` is there if a model just ran; `objection` says why none did."""
+    """`prediction` is there if a model just ran; `objection` says why none did. `notices` are about this case."""
 
     annotation: Annotation
     stamp: object
     prediction: Prediction | None = None
     objection: str = ""
+    notices: tuple[str, ...] = ()
 
 
 class Worklist:
@@ -99,6 +104,8 @@ class Worklist:
             with suppress(InUseError), entry.slot.claimed():
                 try:
                     loaded = yield from as_part(self._loading(entry, method), overall)
+                    for notice in loaded.notices:
+                        log.warning("%s", notice)
                     if loaded.objection:
                         entry.slot.note(status="failed", reason=loaded.objection)
                     elif loaded.prediction:
@@ -131,6 +138,10 @@ class Worklist:
 
     def _loading(self, entry: Entry, method: Method) -> Job[Loaded]:
         """Read a case. One that nobody has worked on gets the current model's result. Nothing is written."""
+        with holding_notices() as notices:
+            return replace((yield from self._reading_and_segmenting(entry, method)), notices=tuple(notices))
+
+    def _reading_and_segmenting(self, entry: Entry, method: Method) -> Job[Loaded]:
         stamp = _stamp(entry)
         image, annotation = self.study.load(entry)
         if annotation and not (annotation.models and entry.slot.record().status == "predicted"):

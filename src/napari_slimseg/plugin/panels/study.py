@@ -185,7 +185,7 @@ class StudyPanel(Panel):
         if loaded.prediction:
             entry.status = "predicted"
         anyway = {"Run anyway": lambda: Segmentation(workspace).start(force=True)}
-        workspace.say(loaded.objection, anyway if loaded.objection else None)
+        workspace.say(" ".join([*loaded.notices, loaded.objection]).strip(), anyway if loaded.objection else None)
         self._prepare_next()
         self._refresh()
 

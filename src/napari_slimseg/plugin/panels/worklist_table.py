@@ -13,6 +13,7 @@ from qtpy.QtGui import QColor, QImage, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QTableView
 
 from napari_slimseg.errors import SlimSegError
+from napari_slimseg.notices import holding_notices
 from napari_slimseg.plugin.runner import Runner, as_job
 from napari_slimseg.study.study import Entry
 from napari_slimseg.study.thumbnails import thumbnail
@@ -95,7 +96,8 @@ class WorklistModel(QAbstractTableModel):
 
 
 def _draw(entry: Entry) -> np.ndarray | None:
-    with suppress(SlimSegError):
+    """Whatever there is to say about the file is said when its case opens."""
+    with suppress(SlimSegError), holding_notices():
         if entry.case:
             return np.asarray(thumbnail(entry.case.image.open(), None, THUMBNAIL))
     return None
