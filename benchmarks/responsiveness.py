@@ -137,6 +137,7 @@ def main() -> None:
         for file, size in (("photo.jpg", (4000, 3000)), ("usual.jpg", (1600, 1200))):
             PIL.Image.open(args.photo).resize(size).save(folder / file)
         window = Window()
+        window.segment(folder / "scan.nii.gz")  # The first of a window pays for what napari sets up once.
         for file, value in (("scan.nii.gz", 5), ("photo.jpg", 1)):
             window.segment(folder / file)
             window.tools(value)

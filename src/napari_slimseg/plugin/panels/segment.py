@@ -1,5 +1,6 @@
 """The Segment tab: open, choose a model, run it, look, save."""
 
+import gc
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -128,7 +129,8 @@ class SegmentPanel(Panel):
             part.setVisible(workspace.kind == "scan")
         if workspace.image_layer and model.graph.exists() and model not in self._warmed:
             self._warmed.add(model)
-            workspace.runner.start(as_job(partial(_warm_up, model, workspace.options.device)))
+            # Its imports make a full garbage collection due, which would otherwise fall on the first click.
+            workspace.runner.start(as_job(partial(_warm_up, model, workspace.options.device)), lambda _: gc.collect())
 
     def open(self, path: Path | None, *, then_segment: bool = False) -> None:
         def read(sources: list[Source]) -> None:
