@@ -168,10 +168,13 @@ def loss_on(network: nn.Module, lesson: Lesson) -> torch.Tensor:
     return nn.functional.binary_cross_entropy_with_logits(score.float(), wrong, is_open) * 10
 
 
-def train(lessons: list[Lesson], steps: int) -> nn.Module:
+def train(lessons: list[Lesson], steps: int, parent: Path | None) -> nn.Module:
     torch.manual_seed(0)
     channels, *size = lessons[0].maps.shape
     network = StrokeNetwork(channels - 2, len(size))
+    if parent:
+        stored = onnx.load(parent).graph.initializer
+        network.load_state_dict({part.name: torch.tensor(onnx.numpy_helper.to_array(part)) for part in stored})
     kernels = [weight for weight in network.parameters() if weight.ndim > 1 and len(weight) > 1]
     rest = [weight for weight in network.parameters() if weight.ndim == 1 or len(weight) == 1]
     optimisers = [Muon([{"params": kernels}], 0.05, torch.float32), torch.optim.AdamW(rest, weight_decay=0)]
@@ -208,12 +211,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--from", dest="parent", type=Path, help="a network to train further")
     parser.add_argument("--data", nargs="+", action="append", required=True, metavar="DATASET MODEL")
     parser.add_argument("--leave-out", nargs="*", default=[])
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     lessons = [lesson for folder, *models in args.data for lesson in gather(Path(folder), models, args.leave_out)]
-    export(train(lessons, args.steps), lessons[0], args.out)
+    export(train(lessons, args.steps, args.parent), lessons[0], args.out)
 
 
 if __name__ == "__main__":
