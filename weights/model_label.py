@@ -1,4 +1,4 @@
-"""Build the organ models' second training set: BTCV's labelled scans, and LiTS's with model-labelled organs.
+"""Build the organ models' larger training set: BTCV's labelled scans, and LiTS's with model-labelled organs.
 
     python weights/model_label.py BTCV LITS OUT TEACHER TEACHER [--once CASE ...]
 
