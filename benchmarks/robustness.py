@@ -120,6 +120,10 @@ def large(photo: Photo, truth: np.ndarray) -> tuple[Photo, np.ndarray]:
     return replace(photo, pixels=next(enlarged)), next(enlarged)
 
 
+def two_lesions(photo: Photo, truth: np.ndarray) -> tuple[Photo, np.ndarray]:
+    return replace(photo, pixels=np.hstack([photo.pixels, photo.pixels[::-1]])), np.hstack([truth, truth[::-1]])
+
+
 def bare_skin(photo: Photo, truth: np.ndarray) -> tuple[Photo, np.ndarray] | None:
     rows, columns = (length // 3 for length in photo.shape)
     part = np.s_[rows : 2 * rows, :columns]
@@ -147,6 +151,7 @@ ALTERATIONS = {
         "pale lesion": pale,
         "darker skin": lambda photo, truth: (relit(photo, photo.pixels * (0.55, 0.42, 0.36)), truth),
         "24 megapixels": large,
+        "two side by side": two_lesions,
         "bare skin": bare_skin,
     },
 }

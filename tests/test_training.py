@@ -98,7 +98,7 @@ def test_only_vouched_labels_reach_an_example(axis):
 
 @pytest.mark.parametrize("recipe", ["abdomen", "skin"])
 def test_augmentation_moves_labels_with_their_image(recipe):
-    recipe = RECIPES[recipe].changed(lighting=0, artefacts=0, decoys=0)
+    recipe = RECIPES[recipe].changed(lighting=0, artefacts=0, decoys=0, tumours=0)
     region = ball((200, 240), (80, 150), 40)
     if recipe.kind == "scan":
         image, grid = upright_scan(np.where(region, 275, -125)[None], (3, 1.5, 1.5)), ORGAN_GRID
@@ -109,6 +109,15 @@ def test_augmentation_moves_labels_with_their_image(recipe):
     changed, targets = augment(torch.tensor(inputs), torch.tensor(labels.astype(np.uint8)), grid, recipe, seed=0)
     assert dice(changed[:, 1].numpy() > 0.5, targets.numpy() == 1) > 0.98
     assert dice(changed[:, 1].numpy() > 0.5, inputs[:, 1] > 0.5) < 0.9
+
+
+def test_a_copied_lesion_is_dark_where_it_is_labelled():
+    recipe = RECIPES["skin"].changed(lighting=0, artefacts=0, decoys=0, warp=0, tumours=1)
+    labels = torch.tensor(ball((96, 96), (48, 48), 16)).to(torch.uint8).repeat(8, 1, 1)
+    inputs = (0.8 - 0.6 * labels[:, None]).repeat(1, 3, 1, 1)
+    changed, targets = augment(inputs, labels, PhotoGrid(size=(96, 96)), recipe, seed=0)
+    assert targets.sum() > 1.2 * labels.sum()
+    assert dice(changed[:, 1].numpy() < 0.5, targets.numpy() == 1) > 0.97
 
 
 def test_bodies_are_found_in_the_labels():

@@ -69,7 +69,7 @@ RECIPES: Mapping[str, Recipe] = {
     "photo": _PHOTO,
     "abdomen": _CT.changed(pixel_mm=2, window=(-125, 275), warp=1.3, artefacts=0.25, decoys=0.04),
     "liver": _CT.changed(pixel_mm=2, window=(-40, 160), artefacts=0.1, tumours=0.3, decoys=0.04),
-    "skin": _PHOTO.changed(artefacts=0.2, decoys=0.09),
+    "skin": _PHOTO.changed(artefacts=0.2, decoys=0.12, tumours=0.15),
     "ct-fine-tune": _CT.changed(
         minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=6e-4, weight_decay=0, freeze_statistics=True,
         warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6,

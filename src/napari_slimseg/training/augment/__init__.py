@@ -21,7 +21,9 @@ def augment(inputs: Tensor, targets: Tensor, grid: Grid, recipe: Recipe, seed: i
         inputs = scans.vary_contrast(inputs, chance, recipe, grid)
     else:
         photos.look_at_the_margin(points, chance, recipe.decoys)
+        photos.look_from_afar(points, chance, recipe.decoys)
         inputs, targets = shapes.resample(inputs, targets, points, outside="reflection")
+        photos.add_lesions(inputs, targets, chance, recipe.tumours)
         inputs = photos.vary_colour(inputs, chance, recipe.lighting)
         photos.add_artefacts(inputs, chance, recipe.artefacts)
     if recipe.lighting:

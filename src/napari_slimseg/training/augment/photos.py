@@ -4,8 +4,12 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from napari_slimseg.training.augment.chance import Chance
+from napari_slimseg.training.augment.shapes import resample
+
+_HALO = 7
 
 
 def look_at_the_margin(points: Tensor, chance: Chance, share: float) -> None:
@@ -16,6 +20,30 @@ def look_at_the_margin(points: Tensor, chance: Chance, share: float) -> None:
     for sample in chance.some(share):
         folded = ((points[sample] * zooms[sample] + 0.25) % 1 - 0.5).abs()
         points[sample] = corners[sample] * (0.97 - folded - slides[sample])
+
+
+def look_from_afar(points: Tensor, chance: Chance, share: float) -> None:
+    """Make some samples show the lesion among its mirror images, lest whatever repeats be taken for bare skin."""
+    zooms, shifts = chance.each(1, 2.2, channels=2), chance.each(-1, 1, channels=2)
+    for sample in chance.some(share):
+        points[sample] = points[sample] * zooms[sample] + shifts[sample]
+
+
+def add_lesions(inputs: Tensor, targets: Tensor, chance: Chance, share: float) -> None:
+    """Copy the pigment of the previous sample's lesion into some samples, in place: real photos seldom show two."""
+    y, x = chance.coordinates()
+    points = (torch.stack(torch.broadcast_tensors(x, y)) - chance.each(-0.7, 0.7, channels=2)) * chance.each(1, 2.2)
+    donors, lesions = inputs.roll(1, 0), targets.roll(1, 0) == 1
+    for sample in chance.some(share):
+        if lesions[sample, [0, -1]].any() or lesions[sample, :, [0, -1]].any():
+            continue  # The frame has cut it off.
+        donor, lesion = (part[0] for part in resample(donors[[sample]], lesions[[sample]], points[[sample]], "border"))
+        halo = functional.max_pool2d(lesion[None].float(), _HALO, 1, _HALO // 2)
+        ring = halo - lesion
+        skin = (donor * ring).sum((1, 2), keepdim=True) / ring.sum().clamp(min=1)
+        weight = functional.avg_pool2d(halo, _HALO, 1, _HALO // 2)
+        inputs[sample] *= 1 + weight * (donor / skin.clamp(min=0.05) - 1)
+        targets[sample][lesion > 0] = 1
 
 
 def vary_colour(inputs: Tensor, chance: Chance, strength: float) -> Tensor:
