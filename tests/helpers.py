@@ -1,5 +1,10 @@
 """What several test modules share."""
 
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pydicom import Dataset, FileMetaDataset, uid
@@ -8,8 +13,18 @@ from napari_slimseg.images import Geometry, Scan
 from napari_slimseg.images.geometry import affine_from_axes
 from napari_slimseg.inference.devices import resolve_device
 
+ROOT = Path(__file__).parents[1]
+SLIMSEG = (sys.executable, "-m", "napari_slimseg")
 SECRET = "Musterfrau^Erika"
 needs_gpu = pytest.mark.skipif(resolve_device("auto") != "cuda", reason="needs a GPU")
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), check=True, **options)
+
+
+def capped(gigabytes):
+    return lambda: resource.setrlimit(resource.RLIMIT_DATA, (int(gigabytes * 2**30),) * 2)
 
 
 def dice(first, second):
