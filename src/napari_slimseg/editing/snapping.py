@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.surroundings import Likelihood, Surroundings, surroundings
+from napari_slimseg.graphs import load_graph
 from napari_slimseg.images import Image
 from napari_slimseg.images.boxes import Box, bounding_box
 from napari_slimseg.shipped import SHIPPED
@@ -35,13 +36,7 @@ def snap(image: Image, labels: np.ndarray, stroke: Change, value: int, likelihoo
 
 @cache
 def stroke_network(kind: str) -> "InferenceSession":
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    graph = (SHIPPED / "smart-stroke" / f"{kind}.onnx").read_bytes()
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return load_graph((SHIPPED / "smart-stroke" / f"{kind}.onnx").read_bytes())
 
 
 def padded(maps: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
+from napari_slimseg.graphs import load_graph
 from napari_slimseg.inference.devices import announce_failure, resolve_device
 from napari_slimseg.models.grid import Placement
 from napari_slimseg.models.model import WEIGHTS, Model
@@ -37,19 +38,11 @@ class GraphRuntime:
     threaded = True
 
     def __init__(self, model: Model) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
         graph = model.graph.read_bytes()
         weights = {f"segmenter.{name}": value for name, value in model.weights().items()}
         # The runtime refuses weights that the graph does not use, such as the heads of deep supervision.
         self._weights = {name: value for name, value in weights.items() if name.encode() in graph}
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(value) for value in self._weights.values()]
-        options.add_external_initializers(list(self._weights), values)
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._session = load_graph(graph, self._weights)
 
     def __call__(self, placement: Placement, planes: range) -> np.ndarray:
         return np.concatenate([self._session.run(None, {"images": placement.batch([plane])})[0] for plane in planes])

@@ -1,0 +1,28 @@
+"""The one way to ONNX Runtime, which must not report to its makers."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+_FATAL_ONLY = 4
+
+
+def load_graph(graph: bytes, weights: Mapping[str, np.ndarray] | None = None) -> "InferenceSession":
+    """Load an ONNX graph for one CPU core. The caller keeps `weights`, its external initialisers, alive."""
+    # Only this variable, set before the import, stops it from making a device ID and queueing an event.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # Windows' tracing ignores the variable.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY
+    if weights:
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(value) for value in weights.values()]
+        options.add_external_initializers(list(weights), values)
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
