@@ -10,7 +10,7 @@ from scipy import ndimage, spatial
 from napari_slimseg.analysis.tables import Row
 from napari_slimseg.images import Image, Mask, Photo, Scan
 from napari_slimseg.images.boxes import Box, bounding_box
-from napari_slimseg.images.classes import covering, name_key
+from napari_slimseg.images.classes import covering, name_words
 
 _COUNTED_ONE_BY_ONE = frozenset({"tumour", "tumours", "lesion", "lesions", "nodule", "metastasis", "cyst", "cancer"})
 _PIXELS_FOR_STATISTICS = 250_000
@@ -28,7 +28,7 @@ def measure(image: Image, mask: Mask, pixel_mm: float | None = None) -> list[Row
             rows.append({"class": entry.name, **_of_lesion(image, box, region, pixel_mm)})
             continue
         rows.append({"class": entry.name, "part": "all", **_of_structure(image, box, region)})
-        if name_key(entry.name) & _COUNTED_ONE_BY_ONE:
+        if _COUNTED_ONE_BY_ONE.intersection(name_words(entry.name)):
             for number, piece in enumerate(_pieces(box, region), 1):
                 rows.append({"class": entry.name, "part": str(number), **_of_structure(image, *piece)})
     return rows

@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import count
 
@@ -16,9 +17,12 @@ _PALETTE = ("#00c8ff", "#ffd400", "#3ddc84", "#4f7cff", "#ff7043", "#f48fff", "#
 
 
 class LabelClass(Settings):
+    """A class of a mask. `inside` is the value of the class that it is a part of, as a tumour is of its liver."""
+
     value: int = Field(ge=1, le=LARGEST_VALUE)
     name: str
     colour: str = Field(pattern=r"^#[0-9a-f]{6}$")
+    inside: int | None = Field(default=None, exclude_if=lambda inside: inside is None)
 
     @field_validator("name")
     @classmethod
@@ -55,9 +59,22 @@ def covering(classes: ClassTable, values: Iterable[int]) -> ClassTable:
     return tuple(sorted(classes + added, key=lambda entry: entry.value))
 
 
-def name_key(name: str) -> frozenset[str]:
-    """Equal for spellings of one name, such as "left kidney" and "Kidney_Left"."""
-    return frozenset(re.findall(r"[^\W_]+", name.casefold().replace("tumor", "tumour")))
+def name_words(name: str) -> list[str]:
+    """A name's words and symbols. Hyphens and underscores between words, and brackets, only separate."""
+    plain = unicodedata.normalize("NFKC", name).casefold().replace("tumor", "tumour")
+    return re.findall(r"[^\W_]+|\S", re.sub(r"(?<=\w)[-.](?=[^\W\d_])|[_,()\[\]]", " ", plain))
+
+
+def name_key(name: str) -> tuple[str, ...]:
+    """Equal for spellings of one name, such as "left kidney" and "Kidney_Left".
+
+    Only a side may stand anywhere: "Gleason 3+4" is not "Gleason 4+3", nor "margin+" "margin-".
+    """
+    return tuple(sorted(name_words(name), key=lambda word: word not in ("left", "right")))
+
+
+def is_unnamed(entry: LabelClass) -> bool:
+    return entry.name == f"class {entry.value}"
 
 
 def merge_by_name(base: ClassTable, other: ClassTable) -> tuple[ClassTable, dict[int, int]]:
@@ -69,15 +86,17 @@ def merge_by_name(base: ClassTable, other: ClassTable) -> tuple[ClassTable, dict
     value_of = {name_key(entry.name): entry.value for entry in base}
     reserved = {entry.value for entry in base + other}
     free = (value for value in count(1) if value not in reserved)
-    mapping = {}
+    mapping, added = {}, []
     for entry in other:
         value = value_of.get(name_key(entry.name))
         if value is None:
-            unnamed = entry.name == f"class {entry.value}"
-            value = entry.value if unnamed or entry.value not in merged else next(free)
+            value = entry.value if is_unnamed(entry) or entry.value not in merged else next(free)
+        if value not in merged:
             clashes = any(entry.colour == known.colour for known in merged.values())
-            merged.setdefault(
-                value, entry.changed(value=value, colour=default_colour(value) if clashes else entry.colour)
-            )
+            merged[value] = entry.changed(value=value, colour=default_colour(value) if clashes else entry.colour)
+            added.append(value)
         mapping[entry.value] = value
+    for value in added:
+        if (host := merged[value].inside) is not None:
+            merged[value] = merged[value].changed(inside=mapping.get(host))
     return tuple(merged.values()), mapping
