@@ -171,6 +171,7 @@ def test_exports(photo_folder, tmp_path):
     assert finish(exports.exporting_nnunet(study, tmp_path / "nnunet")) == 2
     description = json.loads((tmp_path / "nnunet/dataset.json").read_text())
     assert (description["labels"], description["numTraining"]) == ({"background": 0, "class 1": 1}, 2)
+    assert "case0" not in json.dumps(description)
     assert np.array_equal(PIL.Image.open(tmp_path / "nnunet/labelsTr/case_0001.png"), reviewed[1].labels)
     dataset = read_dataset(tmp_path / "nnunet")
     assert np.array_equal(dataset.open(dataset.cases[0])[0].pixels, reviewed[0].image.pixels)

@@ -90,7 +90,7 @@ def exporting_nnunet(study: Study, folder: Path) -> Job[int]:
         )
 
     yield from _visiting(study, entries, visit)
-    content = description | {"numTraining": len(names), "cases": names}
+    content = description | {"numTraining": len(names)}
     write_bytes(folder / "dataset.json", json.dumps(content, indent=1).encode())
     return len(names)
 
