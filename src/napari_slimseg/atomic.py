@@ -1,5 +1,6 @@
 """Writing so that a reader, or a crash, finds either the old file or the whole new one."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -24,9 +25,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise FileError(
-            path, f"could not be written ({error.strerror}); free space or choose another folder"
-        ) from error
+        raise unwritable(path, error) from error
+
+
+def unwritable(path: Path, error: OSError) -> FileError:
+    """Name the remedy that fits the cause."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        remedy = "free some space, or choose another folder"
+    elif isinstance(error, PermissionError) or error.errno == errno.EROFS:
+        remedy = "get permission to write there, or choose another folder"
+    else:
+        remedy = "check the path and the drive"
+    return FileError(path, f"could not be written ({error.strerror}); {remedy}")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
