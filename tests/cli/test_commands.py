@@ -60,8 +60,20 @@ def test_what_is_done_is_skipped_and_nothing_else_is_replaced_unasked(photo_fold
         status, _, errors = slimseg(*command, *other)
         assert (status, errors.count("exists already")) == (1, 6 if other else 1)
     assert not open_mask(corrected).labels.any()
-    assert slimseg(*command, "--overwrite")[0] == 0
-    assert open_mask(corrected).labels.any()
+
+
+def test_overwrite_spares_a_hand_made_mask_among_the_inputs(photo_folder, tmp_path, slimseg):
+    images = photo_folder / "images"
+    assert slimseg("segment", images / "case0.png", "-o", images)[0] == 0
+    (tmp_path / "out").mkdir()
+    for folder in (images, tmp_path / "out"):
+        PIL.Image.new("L", (150, 200)).save(folder / "case1_seg.png")
+    status, output, errors = slimseg("segment", images, "-o", images, "--overwrite")
+    assert (status, output.count("_seg.png\n")) == (1, 5)
+    assert "case1_seg.png lies among the inputs" in errors
+    assert not open_mask(images / "case1_seg.png").labels.any()
+    assert slimseg("segment", images, "-o", tmp_path / "out", "--overwrite")[0] == 0
+    assert open_mask(tmp_path / "out/case1_seg.png").labels.any()
 
 
 def test_an_input_is_never_overwritten(photo_folder, slimseg):

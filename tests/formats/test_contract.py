@@ -7,11 +7,12 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK
-from helpers import SECRET, write_series
+from helpers import SECRET, axial, write_series
 from scipy.spatial.transform import Rotation
 
 from napari_slimseg import Mask, SlimSegError, open_image, open_mask, save_mask
-from napari_slimseg.images import LabelClass
+from napari_slimseg.formats.saving import encode_mask
+from napari_slimseg.images import LabelClass, Photo
 from napari_slimseg.images.geometry import LPS_TO_RAS
 
 SOURCES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", "dicom")
@@ -58,7 +59,7 @@ def positions_by_another_library(path):
         volume = highdicom.seg.segread(path).get_volume(combine_segments=True)
         to_ras = LPS_TO_RAS @ volume.affine
         return {
-            value: (to_ras @ [*np.argwhere(volume.array == number)[0], 1])[:3] for value, number in ((2, 1), (300, 3))
+            value: (to_ras @ [*np.argwhere(volume.array == number)[0], 1])[:3] for value, number in ((2, 1), (300, 2))
         }
     image = SimpleITK.ReadImage(path)
     indices = {value: np.argwhere(SimpleITK.GetArrayFromImage(image) == value)[0, ::-1].tolist() for value in MARKS}
@@ -80,8 +81,9 @@ def test_a_mask_lands_on_the_same_place_in_the_patient(tmp_path, source, seed):
             assert position == pytest.approx(positions[value], abs=0.01)
         back = open_mask(saved, scan)
         assert np.array_equal(back.labels, mask.labels)
-        assert [(entry.value, entry.name) for entry in back.classes] == [(entry.value, entry.name) for entry in CLASSES]
-        assert np.abs(np.subtract([entry.rgb for entry in back.classes], [entry.rgb for entry in CLASSES])).max() <= 1
+        kept = CLASSES[::2] if target == ".dcm" else CLASSES
+        assert [(entry.value, entry.name) for entry in back.classes] == [(entry.value, entry.name) for entry in kept]
+        assert np.abs(np.subtract([entry.rgb for entry in back.classes], [entry.rgb for entry in kept])).max() <= 1
         assert np.array_equal(open_mask(saved, open_mask(tmp_path / "mask.nii.gz")).values(), list(MARKS))
 
 
@@ -164,3 +166,40 @@ def test_a_format_that_cannot_hold_the_mask_is_refused(tmp_path, ct_mask, name, 
     with pytest.raises(SlimSegError, match=remedy):
         save_mask(ct_mask, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dicom_seg_has_no_segment_without_frames(tmp_path):
+    """3D Slicer names segments by their position among those that have frames."""
+    (saved,) = save_mask(marked(open_image(write_source(tmp_path, "dicom", 0)[0])), tmp_path / "seg.dcm")
+    seg = highdicom.seg.segread(saved)
+    frames = seg.PerFrameFunctionalGroupsSequence
+    assert {frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber for frame in frames} == {1, 2}
+    assert [segment.SegmentLabel for segment in seg.SegmentSequence] == [CLASSES[0].name, CLASSES[2].name]
+
+
+@pytest.mark.parametrize("kind", ["scan", "uneven scan", "photo"])
+@pytest.mark.parametrize(
+    ("values", "classes"),
+    [
+        ([0], ()),
+        ([0], CLASSES[:1]),
+        ([0, 2], CLASSES[:1]),
+        ([300], CLASSES[2:]),
+        ([0, 255], ()),
+        ([0, 2, 9], CLASSES[:1]),
+        ([0, 2, 300], (CLASSES[2], CLASSES[0].changed(inside=300))),
+        (range(256), ()),
+    ],
+)
+def test_an_encoded_mask_comes_back_exactly(tmp_path, kind, values, classes):
+    if kind == "photo":
+        image, ending = Photo("a", np.zeros((20, 30, 3), np.uint8)), ".png"
+    else:
+        write_series(tmp_path / "ct", np.zeros((4, 9, 9)), axial([0, 1, 2, 3 if kind == "scan" else 4]))
+        image, ending = open_image(tmp_path / "ct").flip(2), ".nii.gz"
+    mask = Mask(np.resize(values, image.shape), classes, image.geometry)
+    (tmp_path / f"mask{ending}").write_bytes(encode_mask(mask, ending))
+    back = open_mask(tmp_path / f"mask{ending}", image)
+    assert np.array_equal(back.labels, mask.labels)
+    assert back.classes == classes
+    assert encode_mask(back, ending) == encode_mask(mask, ending)

@@ -1,11 +1,12 @@
 import json
+import os
 
 import numpy as np
 import PIL.Image
 import pytest
 
 from napari_slimseg import SlimSegError
-from napari_slimseg.formats.datasets import read_dataset, split_masks
+from napari_slimseg.formats.datasets import find_cases, read_dataset
 
 LAYOUTS = {
     "FLARE": ("TrainingImg/train_000_0000.nii.gz", "TrainingMask/train_000.nii.gz"),
@@ -34,6 +35,15 @@ LAYOUTS = {
     ),
     "pair": ("images/arm_lesion.jpg", "masks/arm_lesion.png"),
     "any folder for masks": ("ct/a.nii.gz", "my segmentations/a.nii.gz"),
+    "KiTS": ("case_00000/imaging.nii.gz", "case_00000/segmentation.nii.gz"),
+    "LiTS": ("volume-0.nii", "segmentation-0.nii"),
+    "LiTS in folders": ("volumes/volume-0.nii", "segmentations/segmentation-0.nii"),
+    "BTCV": ("Training/img/img0001.nii.gz", "Training/label/label0001.nii.gz"),
+    "HAM10000": ("HAM10000_images_part_1/ISIC_1.jpg", "HAM10000_segmentations_lesion_tschandl/ISIC_1_segmentation.png"),
+    "MONAI Label": ("spleen_1.nii.gz", "labels/final/spleen_1.nii.gz", "labels/original/spleen_1.nii.gz"),
+    "3D Slicer": ("p1/5 Abdomen.nrrd", "p1/Segmentation.seg.nrrd", "p1/Segmentation-label.nrrd"),
+    "a folder for each patient": ("images/p1/ct.nii.gz", "masks/p1.nii.gz"),
+    "below a name for masks": ("liver_segmentation/a.nii.gz", "liver_segmentation/a_seg.nii.gz"),
     "side by side": ("a.nii.gz", "a_seg.nii.gz"),
 }
 
@@ -64,9 +74,73 @@ def test_names_and_the_ignore_label(photo_folder, labels, encoding):
     assert mask.values() == [1]
 
 
+def pairs_in(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    cases, problems = find_cases(root)
+    assert not problems
+    return {
+        case.image.path.relative_to(root).as_posix(): [mask.relative_to(root).as_posix() for mask in case.masks]
+        for case in cases
+    }
+
+
 def test_no_image_is_lost_to_its_name(tmp_path):
-    files = [tmp_path / name for name in ("a.jpg", "arm_lesion.jpg", "for_segmentation/b.jpg")]
-    assert split_masks(files, tmp_path) == (files, [])
+    names = ("a.jpg", "a_lesion.jpg", "arm_lesion.jpg", "for_segmentation/b.jpg", "p1/p1_lesion.jpg")
+    assert pairs_in(tmp_path, *names) == {name: [] for name in names}
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "other"),
+    [
+        ("smith/ct.nii.gz", "smith/ct_seg.nii.gz", "jones/ct.nii.gz"),
+        ("train/images/001.png", "train/masks/001.png", "test/images/001.png"),
+        ("images/smith/1.png", "masks/smith/1.png", "images/jones/1.png"),
+        ("imagesTr/1.nii", "labelsTr/1.nii", "imagesTs/1.nii"),
+        ("smith_ct/1.nii", "smith_masks/1.nii", "jones_ct/1.nii"),
+        ("smith/mr.nii", "smith/mr_seg.nii", "smith/ct.nii"),
+        ("mr/1.nii", "mr_masks/1.nii", "ct/1.nii"),
+        ("1/imaging.nii", "1/segmentation.nii", "11/imaging.nii"),
+        ("volume-1.nii", "segmentation-1.nii", "volume-01.nii"),
+        ("a.nii", "a_seg.nii", "a.png"),
+    ],
+)
+def test_a_mask_is_only_ever_paired_with_its_own_image(tmp_path, image, mask, other):
+    assert pairs_in(tmp_path, image, mask, other) == {image: [mask], other: []}
+    (tmp_path / image).unlink()
+    assert pairs_in(tmp_path)[other] == []
+
+
+@pytest.mark.parametrize(
+    "names", [("a/1.png", "b/1.png", "masks/1.png"), ("p/arterial.nii", "p/ct.nii", "p/Segmentation.seg.nrrd")]
+)
+def test_a_mask_that_could_be_either_image_s_is_named_and_left_out(tmp_path, names, caplog):
+    assert pairs_in(tmp_path, *names) == {names[0]: [], names[1]: []}
+    assert f"no single image and are left out, such as {names[2]}" in caplog.text
+
+
+def test_totalsegmentator_s_class_folders(tmp_path):
+    names = [f"{case}/{name}.nii.gz" for case in ("s1", "s2") for name in ("ct", "segmentations/liver")]
+    assert pairs_in(tmp_path, *names, "s3/ct.nii.gz") == {
+        "s1/ct.nii.gz": ["s1/segmentations"],
+        "s2/ct.nii.gz": ["s2/segmentations"],
+        "s3/ct.nii.gz": [],
+    }
+
+
+def test_a_folder_that_cannot_be_listed_is_a_problem(photo_folder, monkeypatch):
+    scandir = os.scandir
+
+    def guarded(path):
+        if str(path).endswith("masks"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    cases, (problem,) = find_cases(photo_folder)
+    assert (len(cases), problem.path) == (6, photo_folder / "masks")
+    assert "Permission denied" in str(problem)
 
 
 def test_a_second_channel_is_refused(tmp_path):

@@ -7,8 +7,11 @@ from pathlib import Path
 from napari_slimseg.analysis.scores import Agreement, compare
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats import open_mask
-from napari_slimseg.formats.datasets import case_name, is_companion, read_description
-from napari_slimseg.formats.names import format_by_name, stem, visible_files
+from napari_slimseg.formats.cases import is_companion
+from napari_slimseg.formats.datasets import read_description
+from napari_slimseg.formats.names import stem, visible_files
+from napari_slimseg.formats.pairing import case_name
+from napari_slimseg.formats.table import format_by_name
 from napari_slimseg.images.classes import covering, merge_by_name, name_key
 
 
@@ -18,7 +21,7 @@ def pair_masks(predicted: Path, reference: Path) -> tuple[dict[str, tuple[Path, 
         if not path.exists():
             raise FileError(path, "does not exist; check the path")
     if predicted.is_file() and reference.is_file():
-        return {case_name(reference): (predicted, reference)}, []
+        return {case_name(stem(reference)): (predicted, reference)}, []
     ours, theirs = _by_case(predicted), _by_case(reference)
     pairs, problems = {}, list[SlimSegError]()
     for name, references in theirs.items():
@@ -42,8 +45,8 @@ def pair_masks(predicted: Path, reference: Path) -> tuple[dict[str, tuple[Path, 
 def _by_case(root: Path) -> dict[str, list[Path]]:
     masks = defaultdict(list)
     for path in visible_files(root) if root.is_dir() else [root]:
-        if format_by_name(path) not in (None, "stl") and not is_companion(path):
-            masks[case_name(path)].append(path)
+        if format_by_name(path) and not is_companion(path):
+            masks[case_name(stem(path))].append(path)
     return masks
 
 

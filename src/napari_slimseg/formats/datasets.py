@@ -2,42 +2,17 @@
 
 import json
 import logging
-import re
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_slimseg.errors import FileError
-from napari_slimseg.formats.names import format_by_name, stem, visible_files
+from napari_slimseg.formats.cases import Case, survey
 from napari_slimseg.formats.opening import open_mask
-from napari_slimseg.formats.sources import Source, find_sources
 from napari_slimseg.formats.volume import reading
 from napari_slimseg.images import ClassTable, Image, Mask
 from napari_slimseg.images.classes import class_table
 
 log = logging.getLogger(__name__)
-
-_MASK_SUFFIX = re.compile(r"[_-](seg|segmentation|lesion|mask|label|labels|gt)$", re.IGNORECASE)
-_MASK_WORD = re.compile(r"label|mask|seg|ground_?truth|annotation|(^|_)gt", re.IGNORECASE)
-_MASK_FOLDER = re.compile(r"(training)?(labels?|masks?)(Tr|Ts|Val?)?|.*_(GroundTruth|roi)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    image: Source
-    masks: tuple[Path, ...]
-
-    @property
-    def mask(self) -> Path:
-        """Of equally named masks, the one that shares the most folders with the image."""
-        folders = set(enumerate(self.image.path.parent.parts))
-        shared = [len(folders & set(enumerate(mask.parent.parts))) for mask in self.masks]
-        best = [mask for mask, count in zip(self.masks, shared, strict=True) if count == max(shared)]
-        if len(best) > 1:
-            raise FileError(self.image.path, f"has two masks, {best[0]} and {best[1]}; keep one")
-        return best[0]
 
 
 @dataclass(frozen=True)
@@ -47,6 +22,11 @@ class Dataset:
     cases: list[Case]
     classes: ClassTable = ()
     ignore: int | None = None
+
+    @classmethod
+    def described(cls, root: Path, cases: list[Case]) -> "Dataset":
+        """These cases, with what the folder `root` says about their classes."""
+        return cls(cases, *read_description(root))
 
     def open(self, case: Case) -> tuple[Image, Mask]:
         image = replace(case.image.open(), name=case.name)
@@ -61,58 +41,26 @@ class Dataset:
         return mask if self.ignore is None else mask.ignoring(self.ignore)
 
 
-def case_name(mask: Path) -> str:
-    """A mask's name without the word that marks it as one."""
-    return _MASK_SUFFIX.sub("", stem(mask))
-
-
-def is_companion(path: Path) -> bool:
-    """ISIC's superpixel maps, and the resampled images that we save beside some masks, are neither case nor mask."""
-    return stem(path).endswith(("_superpixels", "_seg_image"))
-
-
-def split_masks(files: Iterable[Path], root: Path) -> tuple[list[Path], list[Path]]:
-    """Split the files below `root` into the rest and the masks.
-
-    A name such as arm_lesion.jpg or for_segmentation/arm.jpg makes a mask only where there is an image for it, so
-    no image is lost to its name. Only the usual folders, such as labelsTr, are taken at their word.
-    """
-    listed = [path for path in files if not is_companion(path)]
-
-    def folders(path: Path) -> tuple[str, ...]:
-        return path.parts[len(root.parts) : -1] if format_by_name(path) else ()
-
-    rest = [path for path in listed if not any(map(_MASK_FOLDER.fullmatch, folders(path)))]
-    hinted = {path for path in rest if any(map(_MASK_WORD.search, folders(path)))}
-
-    def names_of(images: Iterable[Path]) -> set[str]:
-        return {name for path in images for name in (stem(path), stem(path).removesuffix("_0000"), path.parent.name)}
-
-    names, plain_names = names_of(rest), names_of(path for path in rest if path not in hinted)
-    paired = {path for path in hinted if stem(path) in plain_names} | {
-        path for path in rest if format_by_name(path) and case_name(path) != stem(path) and case_name(path) in names
-    }
-    kept = set(rest) - paired or set(listed)
-    return [path for path in listed if path in kept], [path for path in listed if path not in kept]
-
-
 def find_cases(root: Path) -> tuple[list[Case], list[FileError]]:
-    """Return each image below `root` with the masks of its name, and the files that cannot be used."""
+    """Find the images below a folder. A mask that belongs to no single one of them is named in a notice.
+
+    Returns
+    -------
+    cases
+        Each image with its own masks.
+    problems
+        The files and folders that cannot be used.
+    """
     if not root.is_dir():
         raise FileError(root, "is not a folder; choose the folder that holds the images")
-    others, masks = split_masks(visible_files(root), root)
-    sources, problems = find_sources(others, strays_allowed=True)
-    masks_of = defaultdict(list)
-    for mask in masks:
-        for name in {stem(mask), case_name(mask)}:
-            masks_of[name].append(mask)
-    cases = []
-    for source in sources:
-        name = next(
-            (name for name in (source.name, source.name.removesuffix("_0000")) if name in masks_of), source.name
+    found = survey(root)
+    if found.unpaired:
+        log.warning(
+            "%d masks belong to no single image and are left out, such as %s; name and place each like its image.",
+            len(found.unpaired),
+            found.unpaired[0].relative_to(root),
         )
-        cases.append(Case(name, source, tuple(masks_of.get(name, ()))))
-    return cases, problems
+    return found.cases, found.problems
 
 
 def read_dataset(root: Path) -> Dataset:
@@ -132,7 +80,7 @@ def read_dataset(root: Path) -> Dataset:
             raise FileError(case.image.path, "is a second channel; train on a data set with one image a case")
     if unlabelled:
         log.warning("%d images have no mask and are left out, such as %s.", len(unlabelled), unlabelled[0].name)
-    return Dataset(cases, *read_description(root))
+    return Dataset.described(root, cases)
 
 
 def read_description(root: Path) -> tuple[ClassTable, int | None]:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.formats.names import format_by_name, readable_format, visible_files
+from napari_slimseg.formats.names import visible_files
 from napari_slimseg.formats.opening import open_mask
+from napari_slimseg.formats.table import DICOM, NIFTI, format_by_name, format_of
 from napari_slimseg.formats.volume import reading
 
 _FILES_TO_LOOK_AT = 200
@@ -20,10 +21,8 @@ def is_ours(path: Path) -> bool:
     """Whether we read it: a file of one of our formats, or a folder of DICOM or NIfTI files."""
     with suppress(OSError):
         if path.is_dir():
-            return any(
-                readable_format(file) in ("dicom", "nifti") for file in islice(visible_files(path), _FILES_TO_LOOK_AT)
-            )
-        return readable_format(path) is not None
+            return any(format_of(file) in (DICOM, NIFTI) for file in islice(visible_files(path), _FILES_TO_LOOK_AT))
+        return format_of(path) is not None
     return False
 
 
@@ -31,9 +30,9 @@ def is_mask(path: Path) -> bool:
     """A mask opens as one, and is mostly even patches of background and a few values. No scan or photo is."""
     if path.is_dir():
         files = list(islice(visible_files(path), _FILES_TO_LOOK_AT))
-        return bool(files) and all(format_by_name(file) == "nifti" for file in files) and is_mask(files[0])
+        return bool(files) and all(format_by_name(file) is NIFTI for file in files) and is_mask(files[0])
     with reading(path):
-        if readable_format(path) == "dicom":
+        if format_of(path) is DICOM:
             from napari_slimseg.formats.dicom.frames import read_dataset
 
             return bool(read_dataset(path, pixels=False).get("Modality") == "SEG")
@@ -56,5 +55,5 @@ def is_study(path: Path) -> bool:
         return False
     files = list(visible_files(path))
     with reading(path):
-        dicom_folders = {file.parent for file in files if readable_format(file) == "dicom"}
+        dicom_folders = {file.parent for file in files if format_of(file) is DICOM}
     return len(dicom_folders) != 1

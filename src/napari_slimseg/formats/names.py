@@ -1,59 +1,56 @@
-"""What a file's name, or for DICOM its first bytes, says about its format."""
+"""Names of files, and the files in a folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-# Longer endings come before those that they end in.
-_ENDINGS = {
-    "nifti": (".nii.gz", ".nii"),
-    "nrrd": (".seg.nrrd", ".nrrd", ".nhdr"),
-    "metaimage": (".mha", ".mhd"),
-    "photo": (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"),
-    "dicom": (".dcm",),
-    "stl": (".stl",),
-}
-_MODULES = {ending: module for module, endings in _ENDINGS.items() for ending in endings}
+from napari_slimseg.errors import FileError
+from napari_slimseg.formats.table import FORMATS, ending
 
 STUDY_FOLDER = "slimseg-study"
-MASK_FORMATS = {"nifti": ".nii.gz", "nrrd": ".seg.nrrd", "dicom-seg": ".dcm", "stl": ".stl", "png": ".png"}
+MASK_FORMATS = {entry.name: entry.ending for entry in FORMATS if entry.writer}
+
+# What operating systems and file servers keep for themselves.
+_NOT_THE_USERS = {STUDY_FOLDER, "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
 
 
 def usual_ending(kind: str) -> str:
     """Of a mask, for a kind of image."""
-    return MASK_FORMATS["nifti" if kind == "scan" else "png"]
-
-
-def ending(path: Path) -> str:
-    name = path.name.lower()
-    return next((known for known in _MODULES if name.endswith(known)), "")
+    return next(entry.ending for entry in FORMATS if entry.writer and entry.kind == kind)
 
 
 def stem(path: Path) -> str:
+    """A name without its format's ending."""
     return path.name[: len(path.name) - len(ending(path))]
 
 
-def format_by_name(path: Path) -> str | None:
-    return _MODULES.get(ending(path))
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _NOT_THE_USERS
 
 
-def readable_format(path: Path) -> str | None:
-    """The module that reads this file. DICOM goes by any name, with or without its preamble."""
-    if (named := format_by_name(path)) is not None:
-        return None if named == "stl" else named
-    with path.open("rb") as stream:
-        start = stream.read(132)
-    return "dicom" if start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00") else None
+def visible_files(folder: Path, report: Callable[[FileError], object] = lambda _: None) -> Iterator[Path]:
+    """Every file below a folder in order, without our own study and hidden files such as macOS's ``._*``.
 
+    Parameters
+    ----------
+    folder
+        Links in it are followed, but no folder is entered twice.
+    report
+        Is told of each folder that cannot be listed.
+    """
 
-def visible_files(folder: Path) -> Iterator[Path]:
-    """Every file below a folder in order, without our own study and hidden files such as macOS's ``._*``."""
+    def unlisted(error: OSError) -> None:
+        report(FileError(Path(error.filename), f"cannot be listed ({error.strerror}); check its permissions"))
+
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        seen.add(os.path.realpath(parent))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if name[0] != "." and name != STUDY_FOLDER and os.path.realpath(Path(parent, name)) not in seen
-        )
-        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+    for parent, folders, names in os.walk(folder, onerror=unlisted, followlinks=True):
+        here = Path(parent)
+        status = here.stat()
+        # Some network drives number nothing.
+        identity = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(parent)
+        if identity in seen:
+            folders.clear()
+            continue
+        seen.add(identity)
+        folders[:] = sorted(filter(is_visible, folders))
+        yield from (here / name for name in sorted(filter(is_visible, names)))

@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 from xml.etree import ElementTree
@@ -13,8 +14,16 @@ from nibabel.nifti1 import Nifti1Extension, Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.formats.volume import Volume, checked_shape, file_order_bytes, native, rescaled
-from napari_slimseg.images import ClassTable, Geometry, LabelClass
+from napari_slimseg.formats.volume import (
+    Volume,
+    Writers,
+    checked_shape,
+    file_order_bytes,
+    grid_writers,
+    native,
+    rescaled,
+)
+from napari_slimseg.images import ClassTable, Geometry, LabelClass, Mask
 from napari_slimseg.images.classes import hex_colour
 
 log = logging.getLogger(__name__)
@@ -79,12 +88,17 @@ def _read_classes(header: Nifti1Header) -> ClassTable:
             value=int(label.attrib["Key"]),
             name=label.text or "",
             colour=hex_colour(float(label.get(colour, 1)) for colour in _COLOURS),
+            inside=int(label.get("Inside", 0)) or None,
         )
         for extension in header.extensions
         if b"<CaretExtension" in extension.content
         for label in ElementTree.fromstring(extension.content.rstrip(b"\0")).iter("Label")
         if int(label.attrib["Key"]) > 0
     )
+
+
+def writers(mask: Mask, path: Path) -> Writers:
+    return grid_writers(partial(write, compressed=path.suffix.lower() == ".gz"), mask, path)
 
 
 def write(volume: Volume, stream: BinaryIO, *, compressed: bool = True) -> None:
@@ -120,6 +134,9 @@ def _label_table(classes: ClassTable) -> bytes:
     table = ElementTree.SubElement(information, "LabelTable")
     for entry in classes:
         colour = {name: f"{level / 255:.6f}" for name, level in zip(_COLOURS, entry.rgb, strict=True)}
-        ElementTree.SubElement(table, "Label", {"Key": str(entry.value), **colour, "Alpha": "1"}).text = entry.name
+        label = ElementTree.SubElement(table, "Label", {"Key": str(entry.value), **colour, "Alpha": "1"})
+        label.text = entry.name
+        if entry.inside:
+            label.set("Inside", str(entry.inside))
     ElementTree.SubElement(information, "VolumeType").text = "Label"
     return cast("bytes", ElementTree.tostring(root, "UTF-8"))

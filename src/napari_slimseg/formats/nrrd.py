@@ -1,7 +1,8 @@
 """NRRD, and 3D Slicer's segmentations (.seg.nrrd) with their names, colours and layers."""
 
+import os
 import re
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,8 +12,17 @@ from isal import igzip
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.segments import merge_segments
-from napari_slimseg.formats.volume import MOST_VOXELS, Volume, checked_shape, file_order_bytes, native
-from napari_slimseg.images import Geometry, LabelClass
+from napari_slimseg.formats.volume import (
+    MOST_VOXELS,
+    Volume,
+    Writers,
+    checked_shape,
+    file_order_bytes,
+    grid_writers,
+    native,
+    numbered_files,
+)
+from napari_slimseg.images import Geometry, LabelClass, Mask
 from napari_slimseg.images.classes import hex_colour
 from napari_slimseg.images.geometry import LPS_TO_RAS
 
@@ -23,6 +33,17 @@ _SIGNS_TO_RAS = {
 }  # fmt: skip
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+def parts(path: Path) -> tuple[bytes, list[Path]]:
+    """The header without the names of its data files, and those files; none where the voxels follow the header."""
+    with path.open("rb") as stream:
+        lines = list(takewhile(bytes.strip, stream))
+    for index, line in enumerate(lines):
+        if field := re.match(rb"data ?file:(.*)", line):
+            names = numbered_files(os.fsdecode(field[1].strip()))
+            return b"".join(lines[:index] + lines[index + 1 :]), [path.parent / name for name in names]
+    return b"", []
 
 
 def read(path: Path) -> Volume:
@@ -67,6 +88,10 @@ def _merged(path: Path, header: dict[str, Any], segments: list[str], layers: np.
         return Volume(layers[0], geometry, table)
     regions = (layers[layer] == value for layer, value in places)
     return Volume(merge_segments(path.name, geometry.stored_shape, table, regions), geometry, table)
+
+
+def writers(mask: Mask, path: Path) -> Writers:
+    return grid_writers(write, mask, path)
 
 
 def write(volume: Volume, stream: BinaryIO) -> None:

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.formats.names import format_by_name, readable_format, stem, visible_files
+from napari_slimseg.formats.listing import UNKNOWN_FORMAT, list_files, with_unique_names
+from napari_slimseg.formats.names import stem, visible_files
 from napari_slimseg.formats.segments import merge_segments
-from napari_slimseg.formats.sources import UNKNOWN_FORMAT, Source, find_sources, read_file
+from napari_slimseg.formats.sources import ImageFile, Source
+from napari_slimseg.formats.table import NIFTI, Format, format_by_name, format_of
 from napari_slimseg.formats.volume import Volume, reading
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.alignment import aligned
@@ -43,11 +45,14 @@ def is_chosen(source: Source, choice: str) -> bool:
 def list_images(paths: Sequence[Path]) -> list[Source]:
     """The images in one folder or some files. Where there is a DICOM series, stray pictures are passed over."""
     is_folder = paths[0].is_dir()
-    sources, problems = find_sources(
-        visible_files(paths[0]) if is_folder else paths, strays_allowed=len(paths) > 1 or is_folder
-    )
-    if problems:
+    problems: list[FileError] = []
+    files = visible_files(paths[0], problems.append) if is_folder else paths
+    listing = list_files(files, strays_allowed=len(paths) > 1 or is_folder)
+    if problems := problems + listing.problems:
         raise problems[0]
+    sources = list(with_unique_names(listing.sources))
+    if listing.masks and not sources:
+        raise FileError(listing.masks[0], "is a DICOM SEG, not a scan; open the scan that it belongs to")
     if not sources:
         raise FileError(paths[0], "holds no scan or photo; choose the folder with the slices")
     return [source for source in sources if source.description] or sources
@@ -65,44 +70,39 @@ def open_mask(path: str | PathLike[str], image: Image | Mask | None = None) -> M
 
 
 def _read_mask(path: Path, image: Image | Mask | None) -> Mask:
-    module = None if path.is_dir() else readable_format(path)
     if path.is_dir():
         volume = _read_class_folder(path)
-    elif module == "photo":
-        from napari_slimseg.formats import photo
-
-        return photo.read_mask(path)
-    elif module == "dicom":
-        from napari_slimseg.formats.dicom import seg
-
-        volume = seg.read(path, image.geometry if image else None)
-    elif module:
-        volume = _read_volume(module, path)
-    else:
+    elif (found := format_of(path)) is None:
         raise FileError(path, UNKNOWN_FORMAT)
+    elif found.mask_reader:
+        volume = found.mask_reader(path, image)
+    else:
+        volume = _read_volume(found, path)
+    if isinstance(volume, Mask):
+        return volume
     try:
         return Mask(volume.geometry.upright(as_labels(volume.values)), volume.classes, volume.geometry)
     except SlimSegError as error:
         raise SlimSegError(f"{error}; choose the mask, not the image") from error
 
 
-def _read_volume(module: str, path: Path) -> Volume:
+def _read_volume(found: Format, path: Path) -> Volume:
     with reading(path):
-        volume = read_file(module, path)
+        volume = ImageFile(path, found).read()
     assert isinstance(volume, Volume)
     return volume
 
 
 def _read_class_folder(folder: Path) -> Volume:
     """TotalSegmentator's layout. It writes empty classes too, so their alphabetical numbers hold across cases."""
-    files = [path for path in visible_files(folder) if path.parent == folder and format_by_name(path) == "nifti"]
+    files = [path for path in visible_files(folder) if path.parent == folder and format_by_name(path) is NIFTI]
     if not files:
         raise SlimSegError("it holds no NIfTI file; choose a mask file, or a folder with one file per class")
-    geometry = _read_volume("nifti", files[0]).geometry
+    geometry = _read_volume(NIFTI, files[0]).geometry
 
     def regions() -> Iterator[np.ndarray]:
         for path in files:
-            volume = _read_volume("nifti", path)
+            volume = _read_volume(NIFTI, path)
             if not volume.geometry.matches(geometry) or volume.values.min() < 0 or 1 < volume.values.max() != 255:
                 raise FileError(path, f"is not one class on the grid of {files[0].name}; move it out of the folder")
             yield geometry.as_stored(volume.geometry.upright(volume.values > 0.5))

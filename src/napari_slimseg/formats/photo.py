@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,8 @@ from pydantic import TypeAdapter
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.names import stem
-from napari_slimseg.images import ClassTable, LabelClass, Mask, Photo
+from napari_slimseg.formats.volume import Writers
+from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Photo
 from napari_slimseg.images.classes import default_colour
 from napari_slimseg.images.mask import as_labels
 
@@ -53,9 +55,11 @@ def read(path: Path) -> Photo:
     return Photo.from_array(stem(path), np.asarray(picture if plain else picture.convert("RGBA")))
 
 
-def read_mask(path: Path) -> Mask:
+def read_mask(path: Path, _target: Image | Mask | None) -> Mask:
     picture = _load_upright(path)
     classes = TypeAdapter(ClassTable).validate_json(picture.info.get(_CLASSES_KEY, "[]"))
+    if _CLASSES_KEY in picture.info and picture.mode in ("P", *_DEEP_MODES):
+        return Mask(as_labels(np.asarray(picture)), classes)
     if picture.mode in _DEEP_MODES:
         values = as_labels(np.asarray(picture))
         return Mask(values if classes else _binary_or_classes(path, values), classes)
@@ -91,11 +95,16 @@ def _binary_or_classes(path: Path, grey: np.ndarray) -> np.ndarray:
     return (grey > white // 2).astype(np.uint8) if soft or present == [white] else grey
 
 
+def writers(mask: Mask, path: Path) -> Writers:
+    return {path: partial(write_mask, mask)}
+
+
 def write_mask(mask: Mask, stream: BinaryIO) -> None:
     """Write one class as 0/255, and several as a palette of their numbers."""
-    if len(mask.classes) <= 1:
+    values = {entry.value for entry in mask.classes}.union(mask.values())
+    if len(values) == len(mask.classes) <= 1:
         picture = PIL.Image.fromarray((mask.labels > 0).view(np.uint8) * np.uint8(255))
-    elif max(entry.value for entry in mask.classes) > 255:
+    elif max(values) > 255:
         picture = PIL.Image.fromarray(mask.labels.astype(np.uint16))
     else:
         picture = PIL.Image.fromarray(mask.labels.astype(np.uint8))

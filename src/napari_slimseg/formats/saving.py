@@ -1,60 +1,87 @@
 """The one way out for masks."""
 
-import logging
-import re
-from collections.abc import Callable
+import io
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
 
 import PIL.Image
 
 from napari_slimseg.atomic import replacing
-from napari_slimseg.errors import FileError
-from napari_slimseg.formats.names import ending, format_by_name, stem
-from napari_slimseg.formats.volume import Volume
-from napari_slimseg.images import Geometry, Image, Mask, Scan
+from napari_slimseg.errors import FileError, SlimSegError
+from napari_slimseg.formats.table import Format, ending, mask_formats
+from napari_slimseg.formats.volume import Volume, Writers
+from napari_slimseg.images import Image, Mask, Scan
 from napari_slimseg.images.classes import covering
+from napari_slimseg.images.image import Kind
 from napari_slimseg.images.mask import as_labels
 
-log = logging.getLogger(__name__)
-
-Writers = dict[Path, Callable[[BinaryIO], None]]
-_SCAN_ENDINGS = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".dcm", ".stl")
+# These hold only a header, and we write the voxels into the same file.
+_DETACHED_ENDINGS = (".nhdr",)
 
 
 def save_mask(mask: Mask, path: str | PathLike[str], *, overwrite: bool = False) -> list[Path]:
-    """Save a mask on its image's own grid, in the format that the name ends in, and return the files written.
+    """Save a mask on its image's own grid. Each file appears whole or not at all.
 
-    A scan's mask can be ``.nii.gz``, ``.nii``, ``.seg.nrrd``, ``.dcm`` (DICOM SEG) or ``.stl`` (one
-    surface per class); a photo's is ``.png``. Each file appears whole or not at all.
+    Parameters
+    ----------
+    mask
+        With its scan's geometry, unless it is a photo's.
+    path
+        Its ending chooses the format. A scan's mask can be ``.nii.gz``, ``.nii``, ``.seg.nrrd``, ``.dcm``
+        (DICOM SEG) or ``.stl`` (one surface per class); a photo's is ``.png``.
+    overwrite
+        Replace files that exist.
+
+    Returns
+    -------
+    list of Path
+        The files written.
     """
     path = Path(path)
-    check_ending(path, is_scan=mask.geometry is not None)
+    chosen = format_for(path, _kind_of(mask))
+    assert chosen.writer
     mask = replace(mask, labels=as_labels(mask.labels))
-    mask = replace(mask, classes=covering(mask.classes, mask.values()))
-    if mask.geometry is None:
-        from napari_slimseg.formats import photo
-
-        writers: Writers = {path: partial(photo.write_mask, mask)}
-    else:
-        writers = (_surface_writers if ending(path) == ".stl" else _volume_writers)(mask, mask.geometry, path)
-    for target in () if overwrite else writers:
-        refuse_existing(target)
+    writers: Writers = chosen.writer(replace(mask, classes=covering(mask.classes, mask.values())), path)
+    if not overwrite:
+        for target in writers:
+            refuse_existing(target)
     for target, write in writers.items():
         with replacing(target) as stream:
             write(stream)
     return list(writers)
 
 
+def encode_mask(mask: Mask, ending: str) -> bytes:
+    """A mask as the content of one file, from which `open_mask` reads exactly the same labels and classes.
+
+    Parameters
+    ----------
+    mask
+        Equal masks give equal bytes.
+    ending
+        ``.nii.gz`` for a scan's, ``.png`` for a photo's.
+    """
+    mask, stream = replace(mask, labels=as_labels(mask.labels)), io.BytesIO()
+    if ending != mask_formats(_kind_of(mask))[0].ending:
+        raise SlimSegError(f"The mask of a {_kind_of(mask)} cannot be encoded as {ending}.")
+    if mask.geometry is None:
+        from napari_slimseg.formats import photo
+
+        photo.write_mask(mask, stream)
+    else:
+        from napari_slimseg.formats import nifti
+
+        nifti.write(Volume.of(mask), stream)
+    return stream.getvalue()
+
+
 def save_plain(content: Image | Mask, path: Path) -> None:
     """Save bare values, without tags, for a training set: as .nii.gz, or a PNG whose greys are class numbers."""
-    values = (
-        content.labels if isinstance(content, Mask) else content.voxels if isinstance(content, Scan) else content.pixels
-    )
+    if isinstance(content, Mask):
+        values = content.labels
+    else:
+        values = content.voxels if isinstance(content, Scan) else content.pixels
     with replacing(path) as stream:
         if content.geometry is None:
             PIL.Image.fromarray(values).save(stream, "PNG", compress_level=1)
@@ -64,10 +91,12 @@ def save_plain(content: Image | Mask, path: Path) -> None:
             nifti.write(Volume(content.geometry.as_stored(values), content.geometry), stream)
 
 
-def check_ending(path: Path, *, is_scan: bool) -> None:
-    kind, allowed = ("scan", _SCAN_ENDINGS) if is_scan else ("photo", (".png",))
+def format_for(path: Path, kind: Kind) -> Format:
+    """The format that a name asks for, if it can hold the mask of this kind of image."""
+    allowed = {end: entry for entry in mask_formats(kind) for end in entry.endings if end not in _DETACHED_ENDINGS}
     if ending(path) not in allowed:
         raise FileError(path, f"is not a format for the mask of a {kind}; use {', '.join(allowed)}")
+    return allowed[ending(path)]
 
 
 def refuse_existing(path: Path) -> None:
@@ -75,31 +104,9 @@ def refuse_existing(path: Path) -> None:
         raise FileError(path, "exists already; choose another place, or ask to overwrite it")
 
 
-def _volume_writers(mask: Mask, geometry: Geometry, path: Path) -> Writers:
-    module = format_by_name(path)
-    write = import_module(f"napari_slimseg.formats.{'dicom.seg' if module == 'dicom' else module}").write
-    if ending(path) == ".nii":
-        write = partial(write, compressed=False)
-    writers: Writers = {}
-    resampled = getattr(geometry.header, "resampled", None)
-    if resampled is not None and module != "dicom":
-        beside = path.with_name(f"{stem(path)}_image{ending(path).removeprefix('.seg')}")
-        writers[beside] = partial(write, Volume(resampled, geometry))
-        log.warning(
-            "The source slices are uneven, so %s is the evenly resampled image that the mask fits.", beside.name
-        )
-    writers[path] = partial(write, Volume(geometry.as_stored(mask.labels), geometry, mask.classes))
-    return writers
-
-
-def _surface_writers(mask: Mask, geometry: Geometry, path: Path) -> Writers:
-    from napari_slimseg.formats.stl import write_surface
-
-    names = {entry.value: re.sub(r"\W+", "-", entry.name)[:40] for entry in mask.classes}
-    values = mask.values()
-    if not values:
-        raise FileError(path, "was not written, as the mask is empty and has no surface; use another format")
-    return {
-        path.with_name(f"{stem(path)}_{value}_{names[value]}.stl"): partial(write_surface, mask.labels, value, geometry)
-        for value in values
-    }
+def _kind_of(mask: Mask) -> Kind:
+    if not isinstance(mask, Mask):
+        raise SlimSegError(f"A {type(mask).__name__} is not a mask; make one with Mask(labels, (), image.geometry).")
+    if mask.geometry is None and mask.labels.ndim != 2:
+        raise SlimSegError("The mask of a scan needs its geometry; make it with Mask(labels, classes, scan.geometry).")
+    return "scan" if mask.geometry else "photo"

@@ -1,15 +1,25 @@
 """What every reader of volumes returns, and the checks and conversions that they share."""
 
+import logging
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.images import ClassTable, Geometry
+from napari_slimseg.formats.names import stem
+from napari_slimseg.formats.table import ending
+from napari_slimseg.images import ClassTable, Geometry, Mask
+
+log = logging.getLogger(__name__)
+
+Writers = dict[Path, Callable[[BinaryIO], None]]
 
 MOST_VOXELS = 2**32
 LONGEST_SIDE = 16384
@@ -23,6 +33,35 @@ class Volume:
     geometry: Geometry
     classes: ClassTable = ()
     modality: str | None = None
+
+    @classmethod
+    def of(cls, mask: Mask) -> "Volume":
+        assert mask.geometry
+        return cls(mask.geometry.as_stored(mask.labels), mask.geometry, mask.classes)
+
+
+def grid_writers(write: Callable[[Volume, BinaryIO], None], mask: Mask, path: Path) -> Writers:
+    """For a format that holds an even grid. A mask of uneven slices fits no file on disk, so its image goes with it."""
+    volume = Volume.of(mask)
+    writers: Writers = {}
+    resampled = getattr(volume.geometry.header, "resampled", None)
+    if resampled is not None:
+        beside = path.with_name(f"{stem(path)}_image{ending(path).removeprefix('.seg')}")
+        writers[beside] = partial(write, Volume(resampled, volume.geometry))
+        log.warning(
+            "The source slices are uneven, so %s is the evenly resampled image that the mask fits.", beside.name
+        )
+    return writers | {path: partial(write, volume)}
+
+
+def numbered_files(name: str) -> list[str]:
+    """The data files that a header names: one, or one a slice as in ``slice%03d.raw 1 40 1``."""
+    pattern = re.fullmatch(r"(.*%\d{0,2}d.*?)\s+(\d+)\s+(\d+)\s+(-?\d+)(\s+\d)?", name)
+    if pattern is None:
+        return [name]
+    first, last, step = map(int, pattern.group(2, 3, 4))
+    numbers = range(first, last + (1 if step > 0 else -1), step)
+    return [pattern[1] % number for number in numbers[:LONGEST_SIDE]]
 
 
 @contextmanager

@@ -4,14 +4,16 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
-from napari_slimseg.formats.datasets import split_masks
-from napari_slimseg.formats.names import MASK_FORMATS, usual_ending, visible_files
+from napari_slimseg.formats.cases import survey
+from napari_slimseg.formats.listing import list_files, with_unique_names
+from napari_slimseg.formats.names import MASK_FORMATS, usual_ending
 from napari_slimseg.formats.opening import is_chosen
-from napari_slimseg.formats.saving import check_ending, refuse_existing, save_mask
-from napari_slimseg.formats.sources import Source, find_sources
+from napari_slimseg.formats.saving import format_for, refuse_existing, save_mask
+from napari_slimseg.formats.sources import Source
 from napari_slimseg.images import Scan
 from napari_slimseg.inference.receipts import Receipt
 from napari_slimseg.inference.segmenting import Options, segmenting
@@ -37,6 +39,7 @@ class Task:
     source: Source
     output: Path
     request: Request
+    among_inputs: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,17 @@ def plan(
     inputs = list(dict.fromkeys(Path(os.path.abspath(path)) for path in inputs))
     folder = Path(os.path.abspath(folder))
     folders = [path for path in inputs if path.is_dir()]
-    sources, problems = find_sources((path for path in inputs if path not in folders), strays_allowed=False)
+    listing = list_files((path for path in inputs if path not in folders), strays_allowed=False)
+    sources, problems = list(with_unique_names(listing.sources)), listing.problems
+    problems += [FileError(path, "is a mask, not an image; choose its image") for path in listing.masks]
     for root in folders:
-        files = (path for path in visible_files(root) if root.is_relative_to(folder) or not path.is_relative_to(folder))
-        others, masks = split_masks(files, root)
-        if masks:
+        found = survey(root, partial(_is_input, root, folder))
+        if masks := [mask for case in found.cases for mask in case.masks] + found.unpaired:
             log.warning("Passed over %d masks among the images, such as %s.", len(masks), masks[0].name)
-        found, faults = find_sources(others, strays_allowed=True)
-        sources += found
-        problems += faults or ([] if found else [FileError(root, "holds no scan or photo; choose another folder")])
+        sources += [case.image for case in found.cases]
+        problems += found.problems
+        if not found.cases and not found.problems:
+            problems.append(FileError(root, "holds no scan or photo; choose another folder"))
     if series is not None:
         if not any(is_chosen(source, series) for source in sources):
             raise SlimSegError(
@@ -78,13 +83,18 @@ def plan(
     for source in sources:
         ending = MASK_FORMATS[request.format] if request.format else usual_ending(source.kind)
         output = folder / source.path.relative_to(base).parent / f"{source.name}_seg{ending}"
-        rival = tasks.setdefault(str(output).casefold(), Task(source, output, request)).source
+        among_inputs = output.parent == source.path.parent or any(map(output.is_relative_to, folders))
+        rival = tasks.setdefault(str(output).casefold(), Task(source, output, request, among_inputs)).source
         if rival.path != source.path:
             problems.append(FileError(source.path, f"would share its mask with {rival.path}; rename one"))
         elif output.resolve() in images:
             del tasks[str(output).casefold()]
             problems.append(FileError(output, "is an input, and is never overwritten; choose another output folder"))
     return list(tasks.values()), problems
+
+
+def _is_input(root: Path, output: Path, path: Path) -> bool:
+    return root.is_relative_to(output) or not path.is_relative_to(output)
 
 
 def run_here(tasks: Sequence[Task], watch: Callable[[Task, Progress], object]) -> Iterator[Outcome]:
@@ -116,12 +126,14 @@ def run_task(task: Task, watch: Callable[[Progress], object] = lambda _: None) -
     source, request = task.source, task.request
     try:
         model = load_model(request.model) if request.model else default_model(source.kind)
-        check_ending(task.output, is_scan=source.kind == "scan")
+        format_for(task.output, source.kind)
         receipt = Receipt(source.path, task.output, [model.digest, request.options.quality, sorted(request.flips)])
         if not request.overwrite:
             if receipt.shows_done():
                 return Outcome(task, skipped=True)
             refuse_existing(task.output)
+        elif task.among_inputs and task.output.exists() and not receipt.shows_untouched():
+            raise FileError(task.output, "lies among the inputs and is not as we wrote it, so it is kept; move it away")
         image = source.open()
         for axis in request.flips:
             image = image.flip(axis) if isinstance(image, Scan) else image

@@ -22,9 +22,13 @@ class Receipt:
 
     def shows_done(self) -> bool:
         with suppress(OSError, ValueError, KeyError):
+            return json.loads(self.path.read_bytes())["origin"] == self.origin and self.shows_untouched()
+        return False
+
+    def shows_untouched(self) -> bool:
+        """Whether we wrote the mask, by any method, and nobody has changed it since."""
+        with suppress(OSError, ValueError, KeyError):
             noted = json.loads(self.path.read_bytes())
-            if noted["origin"] != self.origin:
-                return False
             if noted["files"] is None:
                 return self.output.stat().st_mtime_ns >= self.path.stat().st_mtime_ns
             return all(_stamp(self.output.with_name(name)) == stamp for name, stamp in noted["files"].items())

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO
@@ -19,8 +20,8 @@ from napari_slimseg.formats.dicom.frames import Frame, depths, frames_of, read_d
 from napari_slimseg.formats.dicom.series import SAME_PLACE_MM
 from napari_slimseg.formats.dicom.stack import SourceSlices, decode
 from napari_slimseg.formats.segments import merge_segments
-from napari_slimseg.formats.volume import Volume, checked_shape
-from napari_slimseg.images import ClassTable, Geometry, LabelClass
+from napari_slimseg.formats.volume import Volume, Writers, checked_shape
+from napari_slimseg.images import ClassTable, Geometry, Image, LabelClass, Mask
 from napari_slimseg.images.classes import default_colour
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,9 @@ _STRUCTURE = (
 )  # fmt: skip
 
 
-def read(path: Path, onto: Geometry | None) -> Volume:
-    """Read a SEG; where its frames are slices of the DICOM volume `onto`, directly on that grid."""
+def read(path: Path, target: Image | Mask | None) -> Volume:
+    """Read a SEG; where its frames are slices of the DICOM volume `target`, directly on that grid."""
+    onto = target.geometry if target else None
     dataset = read_dataset(path, pixels=True)
     if dataset.get("Modality") != "SEG":
         raise SlimSegError("it is not a DICOM SEG; choose the segmentation")
@@ -110,6 +112,10 @@ def _on_own_grid(frames: list[Frame]) -> tuple[Geometry, list[np.ndarray]]:
     return Geometry(checked_shape((*first.size, slices.max() + 1)), first.affine(slice_step)), list(slices[:, None])
 
 
+def writers(mask: Mask, path: Path) -> Writers:
+    return {path: partial(write, Volume.of(mask))}
+
+
 def write(volume: Volume, stream: BinaryIO) -> None:
     source = volume.geometry.header
     if not isinstance(source, SourceSlices) or not source.frames[0].placed:
@@ -117,8 +123,11 @@ def write(volume: Volume, stream: BinaryIO) -> None:
     if not volume.classes:
         raise SlimSegError("A DICOM SEG needs at least one class; label something first.")
     headers = _references(source.frames)
-    numbers = np.zeros(max(entry.value for entry in volume.classes) + 1, np.min_scalar_type(len(volume.classes)))
-    numbers[[entry.value for entry in volume.classes]] = range(1, len(volume.classes) + 1)
+    # 3D Slicer names segments by their position among those that have frames, so an empty one would shift the rest.
+    present = {value for place in source.places for value in Mask(volume.values.T[round(place)]).values()}
+    classes = tuple(entry for entry in volume.classes if entry.value in present) or volume.classes[:1]
+    numbers = np.zeros(max(entry.value for entry in classes) + 1, np.min_scalar_type(len(classes)))
+    numbers[[entry.value for entry in classes]] = range(1, len(classes) + 1)
     # highdicom wants one plane for each frame of each file, in that order; another phase's stay empty.
     starts = np.cumsum([0, *(int(header.get("NumberOfFrames") or 1) for header in headers.values())])
     start_of = dict(zip(headers, starts, strict=False))
@@ -126,7 +135,7 @@ def write(volume: Volume, stream: BinaryIO) -> None:
     for frame, place in zip(source.frames, source.places, strict=True):
         planes[start_of[frame.path] + frame.index] = numbers[volume.values.T[round(place)]]
     try:
-        segmentation = _segmentation(list(headers.values()), planes, volume.classes)
+        segmentation = _segmentation(list(headers.values()), planes, classes)
     except (ValueError, KeyError, AttributeError, TypeError, IndexError) as error:
         raise SlimSegError(
             f"No DICOM SEG can refer to these slices ({error}); save the mask as NIfTI or NRRD."

@@ -5,9 +5,11 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from pydicom import Dataset
 
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.dicom.frames import Frame, depths, frames_of, read_dataset
@@ -38,20 +40,24 @@ class Series:
         words = f"{header.get('Modality', '')} {header.get('SeriesDescription', '')}".strip()
         return f"{words}, {columns}×{rows}×{len(self.frames)}"
 
-    @property
+    @cached_property
     def home(self) -> Path:
         """Its file, or the folder that holds all its files."""
         return Path(os.path.commonpath([frame.path for frame in self.frames]))
 
 
-def find_series(paths: Sequence[Path]) -> tuple[list[Series], list[FileError]]:
-    """Return the volumes in these files, and the files that are damaged. Reports and localizers are passed over."""
+def find_series(paths: Sequence[Path]) -> tuple[list[Series], list[Path], list[FileError]]:
+    """Return the volumes in these files, the masks, and the damaged files. Reports and localizers are passed over."""
     groups: dict[object, list[Frame]] = defaultdict(list)
-    damaged, passed_over = [], []
+    masks, damaged, passed_over = [], [], []
     for path in paths:
         try:
             with reading(path):
-                frames = _scan_frames(path, alone=len(paths) == 1)
+                header = read_dataset(path, pixels=False)
+                if header.get("Modality") == "SEG":
+                    masks.append(path)
+                    continue
+                frames = _scan_frames(path, header, alone=len(paths) == 1)
         except FileError as error:
             damaged.append(error)
             continue
@@ -67,12 +73,11 @@ def find_series(paths: Sequence[Path]) -> tuple[list[Series], list[FileError]]:
     if passed_over:
         names = ", ".join(path.name for path in passed_over[:5]) + (", …" if len(passed_over) > 5 else "")
         log.warning("Passed over %d DICOM files that are not slices of a scan: %s", len(passed_over), names)
-    return found, damaged
+    return found, masks, damaged
 
 
-def _scan_frames(path: Path, *, alone: bool) -> list[Frame]:
+def _scan_frames(path: Path, header: Dataset, *, alone: bool) -> list[Frame]:
     """The frames that belong in a volume. A file that was asked for `alone` is not passed over in silence."""
-    header = read_dataset(path, pixels=False)
     modality = header.get("Modality")
     if alone and modality in _NOT_SCANS:
         raise SlimSegError(f"it is a DICOM {modality}, not a scan; open the scan that it belongs to")

@@ -1,8 +1,11 @@
 """Reading a series as a volume. Its affine comes from the slices' positions, so a gantry tilt becomes a shear."""
 
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 from pydicom import Dataset
@@ -12,6 +15,7 @@ from pydicom.uid import JPEGExtended12Bit
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.dicom.frames import Frame, depths, read_dataset
 from napari_slimseg.formats.dicom.series import Series, is_even
+from napari_slimseg.formats.fingerprints import as_digest, as_sample, digested, sampled
 from napari_slimseg.formats.volume import Volume, checked_shape, native, reading, rescaled
 from napari_slimseg.images import Geometry
 
@@ -36,6 +40,35 @@ class SourceSlices:
     frames: list[Frame]
     places: np.ndarray
     resampled: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class SeriesContent:
+    """The `Content` of a series."""
+
+    series: Series
+
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(frame.path for frame in self.series.frames))
+
+    def sample(self) -> str:
+        frames = self.series.frames
+        positions = np.array([frame.position for frame in frames], "<f8").tobytes()
+        return as_sample([positions, *_hashes([frames[0], frames[len(frames) // 2], frames[-1]], sampled)])
+
+    def digest(self) -> str:
+        return as_digest(_hashes(self.series.frames, digested))
+
+    def read(self) -> Volume:
+        return read_series(self.series)
+
+
+def _hashes(frames: list[Frame], hashed: Callable[[IO[bytes]], bytes]) -> Iterator[bytes]:
+    """Each file, and which of its frames count."""
+    for path, members in groupby(frames, key=lambda frame: frame.path):
+        with reading(path), path.open("rb") as stream:
+            yield hashed(stream)
+        yield np.array([frame.index for frame in members], "<u4").tobytes()
 
 
 def read_series(series: Series) -> Volume:
