@@ -20,8 +20,10 @@ from napari_slimseg import segment
 from napari_slimseg.formats.datasets import read_dataset
 from napari_slimseg.jobs import finish
 from napari_slimseg.networks.architectures import ARCHITECTURES
-from napari_slimseg.training.job import Order, preparing, training_on
+from napari_slimseg.training.job import fitting
 from napari_slimseg.training.recipes import RECIPES
+from napari_slimseg.training.request import Request
+from napari_slimseg.training.training_set import preparing
 
 NETWORKS = {
     "D2-MLP": ARCHITECTURES["d2mlp-compact"],
@@ -60,15 +62,17 @@ def main() -> None:
     dataset, test = read_dataset(args.train), list(labelled_cases(args.test, "*"))
     print("network            parameters   MMACs     ms   IoU by seed")
     with tempfile.TemporaryDirectory() as folder:
-        order = Order(NETWORKS["D2-MLP"], recipe, Path(folder), "cpu", validate=())
-        material = finish(preparing(order, [partial(dataset.open, case) for case in dataset.cases]))
+        request = Request(NETWORKS["D2-MLP"], recipe, Path(folder), "cpu", validate=())
+        training_set = finish(preparing(request, [partial(dataset.open, case) for case in dataset.cases]))
         for name, network in NETWORKS.items():
             scores = []
             for seed in range(args.seeds):
                 run = replace(
-                    order, start=network, recipe=recipe.changed(seed=seed), output=Path(folder, f"{name}{seed}")
+                    request, start=network, recipe=recipe.changed(seed=seed), output=Path(folder, f"{name}{seed}")
                 )
-                model = finish(training_on(replace(material, card=material.card.changed(architecture=network)), run))
+                model = finish(
+                    fitting(replace(training_set, card=training_set.card.changed(architecture=network)), run)
+                )
                 scores.append(
                     np.mean([overlap(segment(photo, model).labels > 0, truth.labels > 0)[1] for photo, truth in test])
                 )

@@ -25,8 +25,10 @@ from napari_slimseg.jobs import finish
 from napari_slimseg.models.model import Model
 from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.networks.build import build_network
-from napari_slimseg.training.job import Order, preparing, training_on
+from napari_slimseg.training.job import fitting
 from napari_slimseg.training.recipes import RECIPES
+from napari_slimseg.training.request import Request
+from napari_slimseg.training.training_set import preparing
 
 
 def seconds(work: Callable[[], object], runs: int) -> tuple[float, float]:
@@ -68,9 +70,9 @@ def time_paper_network(args: argparse.Namespace) -> None:
 
 def time_training(scan: Scan, mask: Mask, model: Model, folder: Path, args: argparse.Namespace) -> None:
     recipe = RECIPES["abdomen"].changed(minutes=None, steps=args.steps)
-    order, times = Order(model, recipe, folder, args.device, validate=()), []
-    material = finish(preparing(order, [lambda: (scan, mask)]))
-    finish(training_on(material, order), lambda _: times.append(time.perf_counter()))
+    request, times = Request(model, recipe, folder, args.device, validate=()), []
+    training_set = finish(preparing(request, [lambda: (scan, mask)]))
+    finish(fitting(training_set, request), lambda _: times.append(time.perf_counter()))
     print(f"Training: {recipe.batch / np.median(np.diff(times)):.0f} samples a second")
 
 

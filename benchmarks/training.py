@@ -14,8 +14,10 @@ from pathlib import Path
 from napari_slimseg import load_model
 from napari_slimseg.formats.datasets import read_dataset
 from napari_slimseg.jobs import finish
-from napari_slimseg.training.job import Order, preparing, training_on
+from napari_slimseg.training.job import fitting
 from napari_slimseg.training.recipes import find_recipe
+from napari_slimseg.training.request import Request
+from napari_slimseg.training.training_set import preparing
 
 CASES, STEPS, WARM_UP = 4, 40, 5
 
@@ -23,9 +25,9 @@ CASES, STEPS, WARM_UP = 4, 40, 5
 def samples_a_second(folder: Path, model: str, recipe_name: str) -> float:
     dataset, recipe, times = read_dataset(folder), find_recipe(recipe_name).changed(minutes=None, steps=STEPS), []
     with tempfile.TemporaryDirectory() as output:
-        order = Order(load_model(model), recipe, Path(output, "model"), validate=())
-        material = finish(preparing(order, [partial(dataset.open, case) for case in dataset.cases[:CASES]]))
-        finish(training_on(material, order), lambda _: times.append(time.perf_counter()))
+        request = Request(load_model(model), recipe, Path(output, "model"), validate=())
+        training_set = finish(preparing(request, [partial(dataset.open, case) for case in dataset.cases[:CASES]]))
+        finish(fitting(training_set, request), lambda _: times.append(time.perf_counter()))
     return recipe.batch * (STEPS - WARM_UP - 1) / (times[-1] - times[WARM_UP])
 
 

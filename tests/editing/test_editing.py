@@ -168,7 +168,7 @@ def test_a_smart_stroke_overrules_a_model_that_is_sure_and_wrong(ct, ct_mask):
     missed, start = liver & (labels == 0), labels.copy()
 
     class SureModel:
-        def likelihood(self, name, indices):
+        def probability(self, name, indices):
             return (start[np.ix_(*indices)] == 5) * 0.99
 
     stroke = np.zeros(ct.shape, bool)

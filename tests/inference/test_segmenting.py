@@ -9,13 +9,12 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from helpers import assert_organs_in_place, ball, dice, needs_gpu, upright_scan
+from helpers import assert_organs_in_place, dice, needs_gpu, upright_scan
 
 from napari_slimseg import SlimSegError, load_model, open_image, save_mask, segment
 from napari_slimseg.analysis.measurements import measure
 from napari_slimseg.errors import UnsuitableImageError
 from napari_slimseg.images import Photo
-from napari_slimseg.inference.cleanup import remove_islands
 from napari_slimseg.inference.comparison import comparing
 from napari_slimseg.inference.prediction import winners
 from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime, runtime_for
@@ -143,18 +142,6 @@ def test_an_mr_without_a_modality_is_noticed(formats):
         segment(open_image(formats / "nifti/anatomical.nii"))
 
 
-def test_clean_up_keeps_a_second_tumour_in_the_liver_and_drops_strays_and_faint_specks():
-    shape = (20, 60, 60)
-    liver, stray = ball(shape, (10, 20, 20), 14), ball(shape, (10, 52, 52), 3)
-    tumours = ball(shape, (10, 14, 20), 4) | ball(shape, (10, 28, 20), 1)
-    labels = np.select([tumours | stray, liver], [2, 1])
-    probabilities = np.stack([np.where(labels == output, 240, 8 - output) for output in range(3)], 1).astype(np.uint8)
-    faint = ball(shape, (10, 20, 28), 2)
-    probabilities[:, 1][faint], probabilities[:, 2][faint] = 100, 150
-    remove_islands(probabilities, load_model("ct-liver-d2mlp").card)
-    assert np.array_equal(winners(probabilities), labels * ~stray)
-
-
 def test_a_second_lesion_is_kept(lesion):
     photo, truth = lesion
     labels = segment(Photo("two", np.hstack([photo.pixels, photo.pixels[::-1]]))).labels
@@ -178,7 +165,6 @@ def edit_card(folder, **changes):
     [
         (lambda folder: (folder / "card.json").unlink(), "is not a SlimSeg model"),
         (lambda folder: (folder / "card.json").write_text("{"), "not a valid model card"),
-        (lambda folder: edit_card(folder, format_version=2), "newer release"),
         (
             lambda folder: edit_card(folder, grid={"kind": "photo", "size": [10**6, 10**6]}),
             "less than or equal to 2048",

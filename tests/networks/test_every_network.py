@@ -6,7 +6,7 @@ from napari_slimseg.images import Photo
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime
 from napari_slimseg.models.card import Card
-from napari_slimseg.models.graph import export_graph
+from napari_slimseg.models.exporter import export_graph
 from napari_slimseg.models.grid import PhotoGrid, place
 from napari_slimseg.models.model import Model
 from napari_slimseg.networks.architectures import ARCHITECTURES

@@ -97,7 +97,6 @@ def test_a_worse_model_is_listed_but_not_chosen(user, photo_folder):
 
 
 def test_a_fresh_architecture_learns_from_a_mask_confirmed_in_one_click(user, user_folder, monkeypatch):
-    monkeypatch.setattr("napari_slimseg.plugin.panels.verdict.export_graph_apart", lambda _: None)
     user.viewer.open_sample("napari-slimseg", "synthetic_lesion")
     user.viewer.add_labels(draw_lesion()[1].astype(np.uint8))
     panel = set_budget(user, 1)

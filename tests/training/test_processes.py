@@ -34,12 +34,13 @@ from pathlib import Path
 from napari_slimseg.formats.datasets import read_dataset
 from napari_slimseg.jobs import finish
 from napari_slimseg.networks.architectures import ARCHITECTURES
-from napari_slimseg.training.job import Order, training
+from napari_slimseg.training.job import training
+from napari_slimseg.training.request import Request
 from napari_slimseg.training.recipes import RECIPES
 data, output, steps = read_dataset(Path(sys.argv[1])), Path(sys.argv[2]), []
 recipe = RECIPES["photo"].changed(size=(32, 32), minutes=0.05, batch=2)
-order = Order(ARCHITECTURES["d2mlp-compact"], recipe, output, "cpu")
-finish(training(order, [partial(data.open, case) for case in data.cases]), steps.append)
+request = Request(ARCHITECTURES["d2mlp-compact"], recipe, output, "cpu")
+finish(training(request, [partial(data.open, case) for case in data.cases]), steps.append)
 last = [step for step in steps if hasattr(step, "run")][-1]
 weights = b"".join(weight.detach().numpy().tobytes() for weight in last.run.network.parameters())
 output.with_name(f"rank{last.run.ranks.own}").write_text(f"{hashlib.sha256(weights).hexdigest()} {last.loss}")

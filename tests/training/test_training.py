@@ -1,8 +1,6 @@
 import json
 import shutil
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,40 +9,30 @@ from helpers import ball, dice, needs_gpu, upright_scan
 from torch.nn import functional
 
 from napari_slimseg import Mask, SlimSegError, fine_tune, load_model, segment
-from napari_slimseg.formats.datasets import read_dataset
 from napari_slimseg.images import Photo
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.jobs import finish
 from napari_slimseg.models.grid import PhotoGrid
-from napari_slimseg.models.store import installed_models, unfinished_runs
+from napari_slimseg.models.store import installed_models
 from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.training import job as training_job
 from napari_slimseg.training import loop
 from napari_slimseg.training.augment import augment
 from napari_slimseg.training.examples import UNKNOWN, draw_batch, make_example
-from napari_slimseg.training.holdout import hold_back
-from napari_slimseg.training.job import Order, preparing, training_on
-from napari_slimseg.training.losses import IGNORED, only_named, supervised_loss
+from napari_slimseg.training.job import training
+from napari_slimseg.training.losses import IGNORED, only_annotated, supervised_loss
 from napari_slimseg.training.optimisers import learning_rate
-from napari_slimseg.training.planning import find_bodies
 from napari_slimseg.training.protocols import held_out_sets
 from napari_slimseg.training.ranks import Ranks
 from napari_slimseg.training.recipes import RECIPES
-from napari_slimseg.training.unfinished import continuing, load_unfinished, training_resumably
+from napari_slimseg.training.request import Request
+from napari_slimseg.training.validation import validation_split
+
+pytestmark = pytest.mark.usefixtures("no_export")
 
 TINY = RECIPES["photo"].changed(size=(32, 32), minutes=None, steps=12, batch=4)
 ORGAN_GRID = load_model("ct-organs-d2mlp").card.grid
-
-
-@pytest.fixture
-def cases(photo_folder):
-    dataset = read_dataset(photo_folder)
-    return [partial(dataset.open, case) for case in dataset.cases]
-
-
-def job(order, cases):
-    return (yield from training_on((yield from preparing(order, cases)), order))
 
 
 def only_slices(mask, slices, axis=0):
@@ -70,7 +58,7 @@ def test_ignored_pixels_give_no_gradient():
 
 def test_a_class_that_the_labels_do_not_name_counts_as_background():
     logits = torch.randn(1, 3, 2, 2)
-    folded = only_named(logits, torch.tensor([False, False, True])).sigmoid()
+    folded = only_annotated(logits, torch.tensor([False, False, True])).sigmoid()
     torch.testing.assert_close(folded[:, 0], functional.pad(logits, (0, 0, 0, 0, 1, 0)).softmax(1)[:, 3])
 
 
@@ -105,7 +93,7 @@ def test_augmentation_moves_labels_with_their_image(recipe):
     else:
         image, grid = Photo.from_array("a", region * 255), PhotoGrid(size=(96, 96))
     example = make_example(image, Mask(region.reshape(image.shape).astype(np.uint8)), grid)
-    inputs, labels = draw_batch([example], 8, 1, np.random.default_rng(0))
+    inputs, labels, _ = draw_batch([example], 8, 1, np.random.default_rng(0))
     changed, targets = augment(torch.tensor(inputs), torch.tensor(labels.astype(np.uint8)), grid, recipe, seed=0)
     assert dice(changed[:, 1].numpy() > 0.5, targets.numpy() == 1) > 0.98
     assert dice(changed[:, 1].numpy() > 0.5, inputs[:, 1] > 0.5) < 0.9
@@ -120,69 +108,24 @@ def test_a_copied_lesion_is_dark_where_it_is_labelled():
     assert dice(changed[:, 1].numpy() < 0.5, targets.numpy() == 1) > 0.97
 
 
-def test_bodies_are_found_in_the_labels():
-    shape = (1, 80, 80)
-    spots = [ball(shape, (0, 30, column), 3) for column in (22, 38, 70)]
-    labels = np.select(
-        [spots[0] | spots[1], ball(shape, (0, 30, 30), 20), spots[2] | np.roll(spots[2], 30, 1)], [2, 1, 3]
-    )
-    example = make_example(upright_scan(labels * 50, (3, 2, 2)), Mask(labels), ORGAN_GRID)
-    assert find_bodies([example] * 5) == ((1, 2),)
-    assert find_bodies([example] * 2) == ()
-
-
 def test_what_is_held_back(ct, ct_mask):
     def example(slices):
         return make_example(ct, only_slices(ct_mask, slices), ORGAN_GRID)
 
-    one = hold_back([example([2, 8, 14, 20, 26])], None, "scan")
-    assert (list(one.held_back[0].packed), list(one.learn[0].packed)) == ([14], [2, 8, 20, 26])
+    one = validation_split([example([2, 8, 14, 20, 26])], None, "scan")
+    assert (list(one.validation[0].packed), list(one.training[0].packed)) == ([14], [2, 8, 20, 26])
     assert "slices of one scan" in one.description
     poor, rich = example([2]), example([2, 8])
-    assert hold_back([rich, poor], None, "scan").held_back == [poor]
-    assert not hold_back([rich], None, "scan").held_back
-
-
-@pytest.mark.parametrize("optimiser", ["muon", "adamw", "sgd"])
-def test_a_resumed_run_ends_like_an_unbroken_one(cases, tmp_path, monkeypatch, optimiser):
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
-    order = Order(ARCHITECTURES["unext-s-euler"], TINY.changed(optimiser=optimiser), tmp_path / "whole", "cpu")
-    unbroken = finish(job(order, cases)).weights()
-
-    order = replace(order, output=tmp_path / "broken")
-    list(islice(job(order, cases), len(cases) + 5))
-    with pytest.raises(SlimSegError, match="other data or settings"):
-        finish(job(order, cases[1:]))
-    steps = []
-    resumed = finish(job(order, cases), steps.append).weights()
-    assert steps[len(cases)].number == 6
-    np.testing.assert_equal(resumed, unbroken)
-    assert sorted(file.name for file in order.output.iterdir()) == ["card.json", "weights.safetensors"]
-
-
-def test_a_run_from_layers_resumes_without_them_and_keeps_no_image(cases, user_folder, monkeypatch):
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
-    order = Order(ARCHITECTURES["unext-s-euler"], TINY, user_folder / "models" / "mine", "cpu")
-    running = training_resumably(order, cases)
-    list(islice(running, len(cases) + 5))
-    assert not list(unfinished_runs())
-    running.close()
-    (folder,) = unfinished_runs()
-    steps = []
-    order, material = load_unfinished(folder, "cpu")
-    expected = make_example(*cases[0](), material.card.grid).placement.inputs(0)
-    assert np.array_equal(material.examples[0].placement.inputs(0), expected)
-    finish(continuing(order, material), steps.append)
-    assert [step.number for step in steps] == list(range(6, 13))
-    assert sorted(file.name for file in folder.iterdir()) == ["card.json", "weights.safetensors"]
+    assert validation_split([rich, poor], None, "scan").validation == [poor]
+    assert not validation_split([rich], None, "scan").validation
 
 
 def test_stopping_keeps_the_best_weights(cases, tmp_path):
-    order = Order(
+    request = Request(
         load_model("skin-nmode"), RECIPES["photo-fine-tune"].changed(minutes=None, steps=1000, batch=2), tmp_path / "a"
     )
     steps = []
-    model = finish(job(order, cases), lambda step: (steps.append(step), len(steps) > 8 and order.stop.set()))
+    model = finish(training(request, cases), lambda step: (steps.append(step), len(steps) > 8 and request.stop.set()))
     assert steps[-1].number == 3
     assert model.card.verdict.after["lesion"] > 0.8
 
@@ -196,21 +139,20 @@ def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
     first = segment(ct, parent).labels
     wanted = np.where(grown(first == 7, 9, (30, 3, 3)) & (first == 0), 7, first)
     mask = only_slices(Mask(wanted, parent.card.classes, ct.geometry), [3, 8, 13, 18, 23])
-    order = Order(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=60), tmp_path / "tuned")
-    model = finish(job(order, [lambda: (ct, mask)]))
+    request = Request(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=60), tmp_path / "tuned")
+    model = finish(training(request, [lambda: (ct, mask)]))
     verdict = model.card.verdict
     assert verdict.after["spleen"] > verdict.before["spleen"] + 0.08
     assert dice(segment(ct, model).labels == 7, wanted == 7) > dice(first == 7, wanted == 7) + 0.08
     assert model.card.parent == parent.name
-    assert model.graph.read_bytes() == parent.graph.read_bytes()
     assert (parent.folder / "weights.safetensors").read_bytes() == shipped
 
 
 def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask, tmp_path):
     parent = load_model("ct-liver-d2mlp")
     spleen = Mask((ct_mask.labels == 7).astype(np.uint8), class_table({1: "spleen"}), ct.geometry)
-    order = Order(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=100), tmp_path / "tuned")
-    model = finish(job(order, [lambda: (ct, only_slices(spleen, [3, 8, 13, 18, 23]))]))
+    request = Request(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=100), tmp_path / "tuned")
+    model = finish(training(request, [lambda: (ct, only_slices(spleen, [3, 8, 13, 18, 23]))]))
     assert [(entry.value, entry.name) for entry in model.card.classes] == [
         (1, "liver"),
         (2, "liver tumour"),
@@ -248,8 +190,8 @@ def test_bad_lessons_end_in_a_message_and_leave_nothing(lesion, ct, ct_mask, use
 def test_a_diverging_loss_ends_in_a_message(cases, tmp_path):
     with pytest.raises(SlimSegError, match="diverged"):
         finish(
-            job(
-                Order(ARCHITECTURES["unext-s"], TINY.changed(optimiser="sgd", learning_rate=1e20), tmp_path / "a"),
+            training(
+                Request(ARCHITECTURES["unext-s"], TINY.changed(optimiser="sgd", learning_rate=1e20), tmp_path / "a"),
                 cases,
             )
         )
@@ -266,15 +208,15 @@ def test_the_cpu_goes_on_from_where_a_gpu_failed(cases, tmp_path, monkeypatch, c
 
     def on_the_cpu_anyway(ranks, *arguments):
         devices.append(ranks.device.type)
-        return training_as(Ranks(torch.device("cpu")), *arguments)
+        return fitting_as(Ranks(torch.device("cpu")), *arguments)
 
-    training_as = training_job._training_as
+    fitting_as = training_job._fitting_as
     monkeypatch.setattr(training_job, "resolve_device", lambda _: "cuda")
-    monkeypatch.setattr(training_job, "_training_as", on_the_cpu_anyway)
+    monkeypatch.setattr(training_job, "_fitting_as", on_the_cpu_anyway)
     monkeypatch.setattr(loop.Run, "_step", failing_once)
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
     steps = []
-    finish(job(Order(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases), steps.append)
+    finish(training(Request(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases), steps.append)
     assert devices == ["cuda", "cpu"]
     assert [step.number for step in steps[len(cases) :]] == list(range(1, 13))
 
@@ -284,7 +226,7 @@ def test_a_gpu_learns_a_lesson(ct, ct_mask, tmp_path, caplog):
     without_spleen = replace(ct_mask, labels=ct_mask.labels * (ct_mask.labels != 7))
     recipe = RECIPES["ct-fine-tune"].changed(minutes=None, steps=300, parent_share=0)
     model = finish(
-        job(Order(load_model("ct-organs-d2mlp"), recipe, tmp_path / "a", "cuda"), [lambda: (ct, without_spleen)])
+        training(Request(load_model("ct-organs-d2mlp"), recipe, tmp_path / "a", "cuda"), [lambda: (ct, without_spleen)])
     )
     labels = segment(ct, model, device="cuda").labels
     assert np.count_nonzero(labels == 7) < 0.2 * np.count_nonzero(ct_mask.labels == 7)
@@ -301,6 +243,6 @@ def test_running_out_of_memory_shrinks_the_batch(cases, tmp_path, monkeypatch, c
         return forward(self, network, inputs)
 
     monkeypatch.setattr(loop.Run, "_forward", cramped)
-    model = finish(job(Order(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases))
+    model = finish(training(Request(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases))
     assert "batches of 2" in caplog.text
-    assert json.loads((model.folder / "card.json").read_text())["format_version"] == 1
+    assert json.loads((model.folder / "card.json").read_text())["format_version"] == 2

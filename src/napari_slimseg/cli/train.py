@@ -1,5 +1,6 @@
 import json
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from napari_slimseg.jobs import Job, Progress, T
     from napari_slimseg.models.model import Model
 
-_GRID_SETTINGS = {"architecture", "size", "pixel_mm", "window", "slice_mm", "context_mm"}
+_STEPS_TO_AVERAGE = 50
+_GRID_SETTINGS = {"architecture", "size", "pixel_mm", "window", "full_range", "slice_mm", "context_mm"}
 
 
 def train(
@@ -39,21 +41,21 @@ def train(
     from napari_slimseg.models.store import load_model
     from napari_slimseg.networks.architectures import Architecture, find_architecture
     from napari_slimseg.training.recipes import Recipe, default_recipe, find_recipe
+    from napari_slimseg.training.request import Request
 
     data = read_dataset(dataset)
     changes = dict(map(_setting, settings or ())) | ({"architecture": architecture} if architecture else {})
     of_recipe = {key: changes.pop(key) for key in list(changes) if key in Recipe.model_fields}
     if minutes is not None:
-        of_recipe = {"steps": None, "epochs": None, "minutes": minutes} | of_recipe
-    elif of_recipe.keys() & {"steps", "epochs"}:
-        of_recipe = {"steps": None, "epochs": None, "minutes": None} | of_recipe
-    base = find_recipe(recipe) if recipe else default_recipe(data.cases[0].image.kind, fine_tuning=bool(parent))
-    chosen = base.changed(**of_recipe)
+        of_recipe = {"minutes": minutes} | of_recipe
+    kind = data.cases[0].image.kind
+    base = find_recipe(recipe) if recipe else default_recipe(kind, fine_tuning=bool(parent))
     if parent and (fixed := [*changes, *(of_recipe.keys() & _GRID_SETTINGS)]):
         raise SlimSegError(f"{fixed[0]} is no setting that fine-tuning can change; leave out it or --from.")
     start: Model | Architecture = (
-        load_model(parent) if parent else find_architecture(chosen.architecture).changed(**changes)
+        load_model(parent) if parent else find_architecture(base.adjusted(**of_recipe).architecture).changed(**changes)
     )
+    request = Request.of(start, kind, name="", output=output, device=device, recipe=base, **of_recipe)
 
     # Folders go by their last name only, since cards are shared and paths may name people.
     options = {
@@ -66,15 +68,17 @@ def train(
     words += [word for option, value in options.items() if value for word in (option, str(value))]
     words += [word for setting in settings or () for word in ("--set", setting)]
 
-    from napari_slimseg.training.job import Order, training
+    from napari_slimseg.training.job import training
+    from napari_slimseg.training.memory import keep_freed_memory
     from napari_slimseg.training.protocols import cross_validating
 
-    order = Order(start, chosen, output, device, () if validate == ["none"] else validate, shlex.join(words))
+    keep_freed_memory()
+    request = replace(request, validate=() if validate == ["none"] else validate, command=shlex.join(words))
     cases = [partial(data.open, case) for case in data.cases]
-    if chosen.protocol == "holdout":
-        _report_model(_watched(training(order, cases)))
+    if request.recipe.protocol == "holdout":
+        _report_model(_watched(training(request, cases)))
     else:
-        _report_runs(_watched(cross_validating(order, cases)), output)
+        _report_runs(_watched(cross_validating(request, cases)), output)
 
 
 def _setting(text: str) -> tuple[str, object]:
@@ -99,7 +103,7 @@ def _watched(job: "Job[T]") -> "T":
                 show(progress.stage, progress.done)
                 return
             losses.append(progress.loss)
-            status = f"step {progress.number}, loss {fmean(losses[-50:]):.3f}"
+            status = f"step {progress.number}, loss {fmean(losses[-_STEPS_TO_AVERAGE:]):.3f}"
             show(f"{status}, {progress.seconds_left / 60:.1f} min left", progress.done)
             if progress.score is not None and progress.run.ranks.leads:
                 complain(f"{progress.done:.0%}: {status}, validation Dice {progress.score:.3f}")

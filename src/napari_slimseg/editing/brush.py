@@ -15,7 +15,7 @@ from napari_slimseg.images import Scan
 class Opinion(Protocol):
     """A model's view of the image."""
 
-    def likelihood(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
+    def probability(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
         """A class's probability on the grid that `indices` span; None for a class that the model lacks."""
 
 
@@ -39,7 +39,7 @@ class Brush:
                 annotation.labels,
                 stroke,
                 value,
-                lambda indices: opinion.likelihood(name, indices) if opinion else None,
+                lambda indices: opinion.probability(name, indices) if opinion else None,
             )
         annotation.apply_stroke(stroke, self._within_range(snapped, annotation))
 

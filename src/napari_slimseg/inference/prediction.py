@@ -13,7 +13,7 @@ from napari_slimseg.images.classes import name_key
 from napari_slimseg.inference.runtimes import Runtime
 from napari_slimseg.jobs import in_threads, runs_of, usable_cores
 from napari_slimseg.models.card import Card
-from napari_slimseg.models.grid import Placement, place
+from napari_slimseg.models.grid import FULL_SCALE, Placement, place
 
 _CHUNK_PIXELS = 1 << 22
 
@@ -95,9 +95,23 @@ class Prediction:
             (output for output, entry in enumerate(self.classes, 1) if name_key(entry.name) == name_key(name)), None
         )
 
-    def likelihood(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
+    def probability(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
+        """Look up a class's probability.
+
+        Parameters
+        ----------
+        name
+            The class's name, in any spelling that `name_key` takes for the same.
+        indices
+            The image's pixels to look at, one list for each of its axes.
+
+        Returns
+        -------
+        numpy.ndarray or None
+            From 0 to 1, on the grid that `indices` span. None for a class that the model lacks.
+        """
         output = self.output_for(name)
-        return None if output is None else self.at(self.probabilities[:, output], indices) / np.float32(255)
+        return None if output is None else self.at(self.probabilities[:, output], indices) / np.float32(FULL_SCALE)
 
     def above(self, output: int, threshold: float) -> np.ndarray:
         """Where a class is likelier than `threshold`, as (slices, rows, columns)."""
@@ -105,9 +119,9 @@ class Prediction:
 
         def fill(slices: range) -> None:
             planes, depth = self._planes_for(slices)
-            if (box := bounding_box((planes[:, output] > 255 * threshold).any(0), margin=1)) is not None:
+            if (box := bounding_box((planes[:, output] > FULL_SCALE * threshold).any(0), margin=1)) is not None:
                 where, enlarged = self._enlarged(planes[:, output][:, *box].astype(np.float32), depth, box)
-                np.greater(enlarged, 255 * threshold, out=region[slices.start : slices.stop, *where])
+                np.greater(enlarged, FULL_SCALE * threshold, out=region[slices.start : slices.stop, *where])
 
         list(in_threads(fill, self.chunks(), usable_cores()))
         return region
@@ -127,7 +141,7 @@ class Prediction:
         for output in self.probabilities.swapaxes(0, 1):
             np.maximum(second, np.minimum(first, output), out=second)
             np.maximum(first, output, out=first)
-        return np.asarray(np.minimum(2 * second.astype(np.uint16), 255), np.uint8)
+        return np.asarray(np.minimum(2 * second.astype(np.uint16), FULL_SCALE), np.uint8)
 
     def doubt_by_slice(self) -> np.ndarray:
         slices = self.placement.slices
@@ -135,5 +149,6 @@ class Prediction:
 
     def doubt_of_case(self) -> float:
         """Doubtful volume as a share of doubtful and labelled volume; 1 where nothing was found."""
-        doubtful, labelled = self.doubt.sum() / 255, np.count_nonzero(self.probabilities[:, 0] < 128)
+        doubtful = self.doubt.sum() / FULL_SCALE
+        labelled = np.count_nonzero(self.probabilities[:, 0] <= FULL_SCALE // 2)
         return float(doubtful / (doubtful + labelled)) if labelled else 1

@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Literal
 
 from napari_slimseg.images import Image, Mask
-from napari_slimseg.inference.cleanup import remove_islands
+from napari_slimseg.inference.cleanup import clean_up
 from napari_slimseg.inference.ensemble import Ensemble
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime, runtime_for
@@ -73,7 +73,7 @@ def segmenting(
     filled = in_threads(partial(prediction.fill, runtime), batches, threads if runtime.threaded else 1)
     for done, _ in enumerate(filled, 1):
         yield Progress("Segmenting", 0.9 * done / len(batches))
-    remove_islands(prediction.probabilities, model.card)
+    clean_up(prediction.probabilities, model.card)
 
     labels, chunks = prediction.blank(prediction.placement.slices.length), prediction.chunks()
     painted = in_threads(lambda chunk: prediction.paint(chunk, labels[chunk.start : chunk.stop]), chunks, threads)

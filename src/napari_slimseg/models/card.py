@@ -1,7 +1,7 @@
 """A model's card: all that is known about it, apart from its weights."""
 
 from statistics import fmean
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +11,8 @@ from napari_slimseg.networks.architectures import Architecture
 from napari_slimseg.settings import Settings
 
 MOST_CLASSES = 254
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Score(Settings):
@@ -38,33 +40,69 @@ class Verdict(Settings):
         return self.means[1] > self.means[0]
 
 
-class Card(Settings):
-    """Format version 1.
+class IslandRule(Settings):
+    """Removes small or unsure pieces of the class `value`, taken together with the classes inside it.
 
     Attributes
     ----------
+    min_share
+        A piece under this share of the largest is removed.
+    keep_sure
+        Spares such a piece if it is anywhere as sure as the largest is on average.
+    min_probability
+        A piece of a lower mean probability is removed, even the largest.
+    speck_cells
+        Limits `min_probability` to pieces of fewer cells of the grid.
+    """
+
+    rule: Literal["islands"] = "islands"
+    value: int
+    min_share: Share = 0
+    keep_sure: bool = False
+    min_probability: Share = 0
+    speck_cells: int | None = Field(default=None, ge=1)
+
+
+class LookAlikeRule(Settings):
+    """For a class learned from a few slices, whose network has not seen what else in a body looks like it.
+
+    Removes the pieces whose mean probability is more than `max_gap` under that of the surest large one.
+    """
+
+    rule: Literal["look-alikes"] = "look-alikes"
+    value: int
+    max_gap: Share
+
+
+Rule = Annotated[IslandRule | LookAlikeRule, Field(discriminator="rule")]
+
+
+class Card(Settings):
+    """Format version 2. `napari_slimseg.models.migration` reads earlier ones.
+
+    Attributes
+    ----------
+    modality
+        DICOM's code for the scans that it expects, where that is known. "CT" means Hounsfield units.
+    grid
+        The input's size, spacing and normalisation.
     classes
         The network has one output for each, in this order. Background's logit is always 0.
-    bodies
-        Groups of class values that form one connected body, so that stray islands of them are noise.
-    sketched
-        Classes learned from a few slices only. The network has not seen what else in a body looks like them.
-    hounsfield
-        Whether it was trained on CT in Hounsfield units, and so expects them.
+    cleanup
+        All that is done to the network's result, in this order.
     scores
         The first is the headline.
     priority
         Among the shipped models that suit an image, the highest is the default.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     summary: str = ""
     architecture: Architecture
+    modality: str | None = None
     grid: Grid
     classes: ClassTable = Field(min_length=1, max_length=MOST_CLASSES)
-    bodies: tuple[tuple[int, ...], ...] = ()
-    sketched: tuple[int, ...] = ()
-    hounsfield: bool = False
+    cleanup: tuple[Rule, ...] = ()
     parent: str | None = None
     data: str = ""
     terms: str = ""
@@ -83,11 +121,25 @@ class Card(Settings):
             return f"Dice {after:.3f} on held-back labels, against {before:.3f} for {self.parent}"
         return "not scored"
 
+    @property
+    def sketched(self) -> tuple[int, ...]:
+        """The values of the classes that were learned from a few slices only."""
+        return tuple(rule.value for rule in self.cleanup if isinstance(rule, LookAlikeRule))
+
+    def component_group(self, value: int) -> tuple[int, ...]:
+        """A class value, followed by those of the classes that lie inside it, however deep."""
+        group = [value]
+        for host in group:
+            group += [entry.value for entry in self.classes if entry.inside == host and entry.value not in group]
+        return tuple(group)
+
     @model_validator(mode="after")
     def _values_are_consistent(self) -> Self:
         values = {entry.value for entry in self.classes}
         if len(values) < len(self.classes):
             raise ValueError("two classes have the same value")
-        if not (all(self.bodies) and values.issuperset(sum(self.bodies, self.sketched))):
-            raise ValueError("bodies and sketched must be lists of class values")
+        if not values.issuperset(rule.value for rule in self.cleanup):
+            raise ValueError("a clean-up rule is for a class that the model lacks")
+        if not all(entry.inside in {None, *values} - {entry.value} for entry in self.classes):
+            raise ValueError("a class can only lie inside another class of the model")
         return self

@@ -1,45 +1,47 @@
-"""Exporting a network as an ONNX graph, so that inference on a CPU need not import torch.
-
-The graph refers to the weights by name and holds none. It cannot go stale against them, adds almost
-nothing to a model's size, and a fine-tuned model simply copies its parent's.
-"""
+"""Giving a model its ONNX graph, so that inference on a CPU need not import torch."""
 
 import logging
+import subprocess
 import sys
-import warnings
-from pathlib import Path
-
-import onnx
-import torch
+from contextlib import suppress
 
 from napari_slimseg.atomic import write_bytes
+from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
-from napari_slimseg.networks.build import Probabilities
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
 
 
-def export_graph(model: Model) -> None:
-    network, grid = Probabilities(model.network()).eval().requires_grad_(False), model.card.grid
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        # Optimising would fold weights into each other under new names. The runtime does that as it loads.
-        program = torch.onnx.export(
-            network, (torch.zeros(1, grid.channels, *grid.size),), input_names=["images"], optimize=False, verbose=False
-        )
-    assert program is not None
-    proto = program.model_proto
-    graph, weights = proto.graph, network.state_dict()
-    for tensor in graph.initializer:
-        if tensor.name in weights:
-            tensor.ClearField("raw_data")
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            tensor.external_data.add(key="location", value="weights")
-    # The exporter's notes are most of the file, and hold this computer's paths.
-    del graph.value_info[:]
-    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
-        del part.metadata_props[:]
-    write_bytes(model.graph, proto.SerializeToString())
+def exporting(model: Model, parent: Model | None = None) -> Job[None]:
+    """Write the graph that a model lacks.
 
+    torch's exporter patches torch for the whole process and holds the interpreter for seconds, so it gets a process
+    of its own. If it fails, there is a notice, and the model runs in torch.
 
-# Exporting patches torch for the whole process and holds the interpreter for seconds, so the viewer runs it apart.
-if __name__ == "__main__":
-    export_graph(Model.read(Path(sys.argv[1])))
+    Parameters
+    ----------
+    model
+        A saved model.
+    parent
+        A model whose graph is copied if it fits, as it does after fine-tuning on the same classes.
+    """
+    for graph in model.graphs:
+        if parent and (theirs := parent.folder / graph.name).exists():
+            write_bytes(graph, theirs.read_bytes())
+    if all(graph.exists() for graph in model.graphs):
+        return
+    command = [sys.executable, "-P", "-m", "napari_slimseg.models.exporter", str(model.folder)]
+    errors = None
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as exporter:
+        try:
+            while errors is None:
+                yield Progress("Exporting", 0)
+                with suppress(subprocess.TimeoutExpired):
+                    _, errors = exporter.communicate(timeout=_POLL_SECONDS)
+        finally:
+            exporter.kill()
+    if exporter.returncode:
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        log.warning("%s could not be exported (%s); it runs in torch, which starts more slowly.", model.name, cause)

@@ -21,6 +21,15 @@ from napari_slimseg.settings import Settings
 
 Side = Annotated[int, Field(ge=32, le=2048)]
 
+# Planes and probabilities are kept as bytes, in which this stands for 1.
+FULL_SCALE = 255
+# The share of the input's range that the units on either side of the window get, where a grid sees them.
+_TAIL = 0.1
+# Slices are averaged in groups that come out at most this share of a slice thicker than asked for.
+_THICKER_BY = 0.4
+# The middle 90% of a disc's mass spans four fifths of its width.
+_BULK, _WIDTH_PER_BULK = (0.05, 0.95), 1.25
+
 # Muscle, organs and bone lie above this, and fat and air below, even in CT clipped to a liver window.
 _TISSUE_HU = -30
 
@@ -39,7 +48,10 @@ class ScanGrid(Settings):
     context_mm
         The input's channels: the scan at these distances towards the feet.
     window
-        The Hounsfield units that become 0 and 1.
+        The values, in Hounsfield units for CT, that become 0 and 1.
+    full_range
+        If given, these become 0 and 1 instead, and the window 0.1 to 0.9: air then differs from fat, and bone from
+        contrast agent, at little cost to the soft tissues.
     """
 
     kind: Literal["scan"] = "scan"
@@ -48,20 +60,35 @@ class ScanGrid(Settings):
     slice_mm: float = Field(ge=0)
     context_mm: tuple[float, ...] = Field(min_length=1, max_length=31)
     window: tuple[float, float]
+    full_range: tuple[float, float] | None = Field(default=None, exclude_if=lambda limits: limits is None)
 
     @model_validator(mode="after")
     def _window_rises(self) -> Self:
         if self.window[0] >= self.window[1]:
             raise ValueError(f"window {self.window} must run from low to high")
+        if self.full_range and not (self.full_range[0] < self.window[0] and self.window[1] < self.full_range[1]):
+            raise ValueError(f"full_range {self.full_range} must reach beyond the window on both sides")
         return self
+
+    def normalised(self, values: Array) -> Array:
+        """The input, from 0 to 1, for an array of the scan's values."""
+        if self.full_range is None:
+            return _ramp(values, *self.window)
+        (lowest, highest), (low, high) = self.full_range, self.window
+        tails = _ramp(values, lowest, low) + _ramp(values, high, highest)
+        return _TAIL * tails + (1 - 2 * _TAIL) * _ramp(values, low, high)
 
     @property
     def channels(self) -> int:
         return len(self.context_mm)
 
 
+def _ramp(values: Array, low: float, high: float) -> Array:
+    return (values.clip(low, high) - low) / (high - low)
+
+
 class PhotoGrid(Settings):
-    """A photo is stretched to `size` rows and columns."""
+    """A photo is stretched to `size` rows and columns, and its sRGB values are scaled to 0 to 1."""
 
     kind: Literal["photo"] = "photo"
     size: tuple[Side, Side]
@@ -150,7 +177,7 @@ class Placement:
         for offset in self.context.clip(*reach).tolist():
             at = min(max(position + offset, 0), self.slices.cells - 1)
             below, above = self.plane(math.floor(at), arrays), self.plane(math.ceil(at), arrays)
-            channels.append(below * np.float32((1 - at % 1) / 255) + above * np.float32(at % 1 / 255))
+            channels.append(below * np.float32((1 - at % 1) / FULL_SCALE) + above * np.float32(at % 1 / FULL_SCALE))
         return arrays.xp.concatenate(channels)
 
 
@@ -174,7 +201,8 @@ def place(image: Image, grid: Grid) -> Placement:
 
 def _place_photo(photo: Photo, grid: Grid) -> Placement:
     small = PIL.Image.fromarray(photo.pixels).resize(grid.size[::-1], PIL.Image.Resampling.BILINEAR, reducing_gap=2)
-    colours, copies = (small, 1) if isinstance(grid, PhotoGrid) else (small.convert("L"), grid.channels)
+    colours = small if isinstance(grid, PhotoGrid) else small.convert("L")
+    copies = 1 if isinstance(grid, PhotoGrid) else grid.channels
     plane = np.atleast_3d(np.asarray(colours)).transpose(2, 0, 1).copy()
     rows, columns = map(Axis.spanning, photo.shape, grid.size)
     return Placement(Axis.spanning(1, 1), rows, columns, np.zeros(copies), kept_planes(plane[None]))
@@ -182,10 +210,10 @@ def _place_photo(photo: Photo, grid: Grid) -> Placement:
 
 def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
     slice_mm = scan.geometry.spacing[0]
-    group = max(1, int(grid.slice_mm / slice_mm + 0.4))
+    group = max(1, int(grid.slice_mm / slice_mm + _THICKER_BY))
     slices = Axis(scan.shape[0], -(-scan.shape[0] // group), (group - 1) / 2, group)
     rows, columns = _axes_around_body(scan, grid)
-    low, high = grid.window
+    low, high = grid.full_range or grid.window
 
     @cache
     def constants(arrays: Arrays) -> list[Array]:
@@ -193,11 +221,17 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
 
     @cache
     def plane(index: int, arrays: Arrays) -> Array:
-        xp, (down, across, air) = arrays.xp, constants(arrays)
+        xp = arrays.xp
+        down, across, air = constants(arrays)
         slab = arrays.floats(scan.voxels[index * group : (index + 1) * group])
         # Clipping before resampling makes a scan that was already clipped the same input. NaN becomes air.
         windowed = xp.clip(xp.fmax(slab, air, out=slab), None, high, out=slab).mean(0) - low
-        return xp.asarray(down @ windowed @ across * (255 / (high - low)) + 0.5, dtype=xp.uint8)[None]
+        resampled = down @ windowed @ across
+        if grid.full_range:
+            levels = grid.normalised(resampled + low) * FULL_SCALE
+        else:
+            levels = resampled * (FULL_SCALE / (high - low))
+        return xp.asarray(levels + 0.5, dtype=xp.uint8)[None]
 
     return Placement(slices, rows, columns, np.array(grid.context_mm) / (slice_mm * group), plane)
 
@@ -206,8 +240,7 @@ def _axes_around_body(scan: Scan, grid: ScanGrid) -> tuple[Axis, Axis]:
     tissue = scan.thinned() > max(_TISSUE_HU, grid.window[0])
     lengths, spacing = np.array(scan.shape[1:]), np.array(scan.geometry.spacing[1:])
     starts, ends = np.transpose([_bulk(tissue.sum((0, 2))), _bulk(tissue.sum((0, 1)))]) * lengths
-    # The middle 90% of a disc spans four fifths of its width.
-    body_mm = np.minimum((ends - starts) * 1.25, lengths) * spacing
+    body_mm = np.minimum((ends - starts) * _WIDTH_PER_BULK, lengths) * spacing
     steps = max(grid.pixel_mm, *(body_mm / grid.size)) / spacing
     firsts = (starts + ends - 1) / 2 - steps * (np.array(grid.size) - 1) / 2
     rows, columns = map(Axis, scan.shape[1:], grid.size, firsts.tolist(), steps.tolist())
@@ -217,4 +250,4 @@ def _axes_around_body(scan: Scan, grid: ScanGrid) -> tuple[Axis, Axis]:
 def _bulk(profile: np.ndarray) -> np.ndarray:
     """Where the middle 90% of a profile starts and ends, as fractions: the table and arms hardly move these."""
     mass = np.concatenate([[0], np.cumsum(profile + 1e-6)])
-    return np.interp([0.05, 0.95], mass / mass[-1], np.linspace(0, 1, len(mass)))
+    return np.interp(_BULK, mass / mass[-1], np.linspace(0, 1, len(mass)))

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from napari_slimseg.atomic import write_bytes
 from napari_slimseg.errors import FileError
 from napari_slimseg.models.card import Card
+from napari_slimseg.models.migration import card_from
 from napari_slimseg.settings import first_fault
 
 if TYPE_CHECKING:
@@ -38,13 +39,15 @@ class Model:
         if path.stat().st_size > _LARGEST_CARD_BYTES:
             raise FileError(path, f"is over the limit of 1 MB for a card; {_REMEDY}")
         try:
-            return cls(folder.absolute(), Card.model_validate_json(path.read_text("utf-8-sig", "replace")))
+            return cls(folder.absolute(), card_from(json.loads(path.read_text("utf-8-sig", "replace"))))
         except OSError as error:
             raise FileError(path, f"could not be read ({error.strerror}); {_REMEDY}") from error
         except ValidationError as error:
             if any(fault["loc"] == ("format_version",) for fault in error.errors()):
                 raise FileError(path, "is from a newer release; upgrade napari-slimseg") from error
             raise FileError(path, f"is not a valid model card ({first_fault(error)}); {_REMEDY}") from error
+        except (ValueError, RecursionError) as error:
+            raise FileError(path, f"is not a valid model card ({error}); {_REMEDY}") from error
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
         """Kernels are kept at half precision. The card comes last, since it makes the folder a model."""
@@ -65,7 +68,7 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Equal for two models that give the same masks."""
-        behaviour = self.card.model_dump_json(include={"architecture", "grid", "classes", "bodies", "sketched"})
+        behaviour = self.card.model_dump_json(include={"architecture", "grid", "classes", "cleanup"})
         return hashlib.sha256(behaviour.encode() + (self.folder / WEIGHTS).read_bytes()).hexdigest()[:16]
 
     @property
@@ -79,6 +82,11 @@ class Model:
             len(card.classes),
         ]
         return self.folder / f"graph-{hashlib.sha256(json.dumps(layout).encode()).hexdigest()[:12]}.onnx"
+
+    @property
+    def graphs(self) -> list[Path]:
+        """Where the graph of each of its networks is."""
+        return [self.graph]
 
     def weights(self) -> dict[str, np.ndarray]:
         try:

@@ -3,24 +3,22 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from platformdirs import user_data_path
 
+from napari_slimseg.atomic import unwritable
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.models.model import CARD, Model
 from napari_slimseg.shipped import SHIPPED
 
-if TYPE_CHECKING:
-    from filelock import FileLock
-
 log = logging.getLogger(__name__)
 
-UNFINISHED = "unfinished.safetensors"
+UNFINISHED, CHECKPOINT = "unfinished.safetensors", "checkpoint.safetensors"
+_LOCK = ".lock"
 
 
 def user_folder() -> Path:
@@ -78,20 +76,60 @@ def folder_for_new_model(parent: str, name: str = "") -> Path:
     return next(folder for number in count(1) if not (folder := user_store() / f"{line}-tuned-{number}").exists())
 
 
-def run_lock(folder: Path) -> "FileLock":
-    """Held by the window that is training into `folder`."""
-    from filelock import FileLock
+@contextmanager
+def holding_run(folder: Path) -> Iterator[None]:
+    """Be the only one to train into `folder`, or raise `FileError`. The system ends the hold if the process dies."""
+    from filelock import FileLock, Timeout
 
-    return FileLock(folder / ".lock", blocking=False, thread_local=False)
+    lock = FileLock(folder / _LOCK, blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise FileError(folder, "is being trained by another window or command; stop that one first") from error
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def unfinished_runs() -> Iterator[Path]:
-    """The folders of runs that a crash or a closed window cut short."""
+    """The folders of the runs in the user's store that a crash or a closed window cut short."""
     for kept in sorted(user_store().glob(f"*/{UNFINISHED}")):
-        if (kept.parent / CARD).exists():
-            kept.unlink(missing_ok=True)
-            continue
-        with suppress(TimeoutError):
-            with run_lock(kept.parent):
+        try:
+            with holding_run(kept.parent):
                 pass
+        except FileError:
+            continue
+        if (kept.parent / CARD).exists():
+            forget_run(kept.parent)
+        else:
             yield kept.parent
+
+
+def discard_run(folder: Path) -> None:
+    """Delete an unfinished run.
+
+    Parameters
+    ----------
+    folder
+        One of `unfinished_runs`. If its run has ended since, the model stays.
+
+    Raises
+    ------
+    FileError
+        If a window or a command is training it.
+    """
+    with holding_run(folder):
+        (folder / UNFINISHED).unlink(missing_ok=True)
+    forget_run(folder)
+
+
+def forget_run(folder: Path) -> None:
+    """Delete what a run keeps in order to resume, and its folder if nothing else is in it."""
+    for name in (UNFINISHED, CHECKPOINT):
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        (folder / _LOCK).unlink(missing_ok=True)
+        folder.rmdir()

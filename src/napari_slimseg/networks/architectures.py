@@ -118,6 +118,11 @@ ARCHITECTURES: Mapping[str, Architecture] = {
 }
 
 
+def name_of(architecture: Architecture) -> str:
+    """Its name in `ARCHITECTURES` or, if its settings were changed, its family's."""
+    return next((name for name, known in ARCHITECTURES.items() if known == architecture), architecture.family.lower())
+
+
 def find_architecture(name: str) -> Architecture:
     if name not in ARCHITECTURES:
         raise SlimSegError(f"There is no architecture named {name!r}; choose from {', '.join(ARCHITECTURES)}.")

@@ -1,7 +1,5 @@
 """What a training run in the viewer starts from, and what it says of itself. Only `warm_up` imports torch."""
 
-import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -22,7 +20,7 @@ def warm_up(model: Model) -> None:
             f"torch could not be loaded ({error}). On Windows it must load before Qt; start napari with slimseg view."
         ) from error
 
-    import_module("napari_slimseg.training.unfinished")
+    import_module("napari_slimseg.training.job")
     weights = list(model.network().parameters())
     torch.optim.AdamW(weights, fused=True).step()
 
@@ -45,10 +43,3 @@ def with_renamed_classes(model: Model, annotations: Sequence[Annotation]) -> Mod
     for annotation in annotations:
         classes = annotation.as_renamed(classes)
     return replace(model, card=model.card.changed(classes=classes))
-
-
-def export_graph_apart(model: Model) -> None:
-    """Until it is done the model runs in torch, which a training run has loaded anyway."""
-    if not model.graph.exists():
-        command = [sys.executable, "-m", "napari_slimseg.models.graph", str(model.folder)]
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

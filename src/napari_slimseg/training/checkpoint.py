@@ -1,5 +1,6 @@
 """A run's whole state in one safetensors file, so that it resumes after a kill."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -11,8 +12,12 @@ from torch.optim import Optimizer
 
 from napari_slimseg.atomic import write_bytes
 from napari_slimseg.errors import FileError
+from napari_slimseg.models.card import Card
+from napari_slimseg.models.migration import CardVersion1
+from napari_slimseg.training.recipes import BUDGETS, Recipe
+from napari_slimseg.training.validation import Split
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -28,21 +33,43 @@ class Tally:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The file at `path`, which only the run with this `fingerprint` may resume."""
+    """The file at `path`, which only a run with this card, recipe and split may resume. The budget may change."""
 
     path: Path
-    fingerprint: str
+    card: Card
+    recipe: Recipe
+    split: Split
+
+    def _fingerprint(self, version: int) -> str:
+        card = CardVersion1.of(self.card) if version == 1 else self.card
+        settings = card.model_dump_json(exclude={"command"}) + self.recipe.model_dump_json(exclude=set(BUDGETS))
+        digest = hashlib.sha256(settings.encode())
+        for example in self.split.training:
+            digest.update(b"".join(example.packed.values()))
+        return digest.hexdigest()
+
+    def check(self) -> None:
+        """Raise `FileError` if the file exists and this run cannot go on from it."""
+        if self.path.exists():
+            self._read()
+
+    def network_state(self) -> dict[str, Tensor]:
+        """The latest weights."""
+        return self._read()[1]["network"]
 
     def save(self, tally: Tally, network: nn.Module, best: dict[str, Tensor], optimisers: Sequence[Optimizer]) -> None:
         parts = {"network": network.state_dict(), "best": best}
         for number, optimiser in enumerate(optimisers):
             parts |= {f"{number}:{index}": state for index, state in optimiser.state_dict()["state"].items()}
         tensors = {f"{part}/{key}": value.contiguous() for part, state in parts.items() for key, value in state.items()}
-        notes = {"format_version": FORMAT_VERSION, "run": self.fingerprint, "tally": json.dumps(asdict(tally))}
+        notes = {
+            "format_version": str(FORMAT_VERSION),
+            "run": self._fingerprint(FORMAT_VERSION),
+            "tally": json.dumps(asdict(tally)),
+        }
         write_bytes(self.path, safetensors.torch.save(tensors, notes))
 
-    def restore(self, network: nn.Module, optimisers: Sequence[Optimizer]) -> tuple[Tally, dict[str, Tensor]]:
-        """Load the network and the optimisers; return the tally and the best weights so far."""
+    def _read(self) -> tuple[Tally, dict[str, dict[str, Tensor]]]:
         parts: dict[str, dict[str, Tensor]] = {"best": {}}
         try:
             with safetensors.safe_open(self.path, "pt") as stored:
@@ -50,10 +77,18 @@ class Checkpoint:
                 for name in stored.keys():  # noqa: SIM118 (not a dict)
                     part, _, key = name.partition("/")
                     parts.setdefault(part, {})[key] = stored.get_tensor(name).clone()
-        except safetensors.SafetensorError as error:
+            version = int(notes["format_version"])
+        except (safetensors.SafetensorError, KeyError, ValueError) as error:
             raise FileError(self.path, "is damaged; delete it to start the run again") from error
-        if (notes.get("format_version"), notes.get("run")) != (FORMAT_VERSION, self.fingerprint):
+        if version > FORMAT_VERSION:
+            raise FileError(self.path, "is from a newer release; upgrade napari-slimseg")
+        if notes.get("run") != self._fingerprint(version):
             raise FileError(self.path, "is from a run with other data or settings; repeat that command, or delete it")
+        return Tally(**json.loads(notes["tally"])), parts
+
+    def restore(self, network: nn.Module, optimisers: Sequence[Optimizer]) -> tuple[Tally, dict[str, Tensor]]:
+        """Load the network and the optimisers; return the tally and the best weights so far."""
+        tally, parts = self._read()
         network.load_state_dict(parts["network"])
         for number, optimiser in enumerate(optimisers):
             weights = [weight for group in optimiser.param_groups for weight in group["params"]]
@@ -63,7 +98,7 @@ class Checkpoint:
                 if f"{number}:{index}" in parts
             }
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-        return Tally(**json.loads(notes["tally"])), parts["best"]
+        return tally, parts["best"]
 
 
 def _laid_out_like(weight: Tensor, value: Tensor) -> Tensor:

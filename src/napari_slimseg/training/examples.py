@@ -14,6 +14,10 @@ UNKNOWN = 0xFFFF
 # Labels are kept finer than the grid, so that warping them does not round their edges twice.
 LABEL_ZOOM = 2
 
+# A scan may end anywhere. On each side, this share of samples has its context cut off within so many planes.
+_CUT_SHORT, _CUT_WITHIN = 0.08, 2
+_LEAST_WEIGHT = 1e-3
+
 # Cases come as functions, so that only one is in memory at full size.
 Case = Callable[[], tuple[Image, Mask]]
 
@@ -30,6 +34,8 @@ class Example:
         For each class value, the slices that hold it.
     known
         For each slice, the share that is vouched for.
+    annotated
+        The values of the classes that were looked for. What is labelled as background may be any other class.
     """
 
     name: str
@@ -37,6 +43,7 @@ class Example:
     packed: dict[int, bytes]
     holding: dict[int, list[int]]
     known: np.ndarray
+    annotated: frozenset[int] = frozenset()
 
     def position(self, index: int) -> float:
         return float(self.placement.slices.to_cells(np.array(index)))
@@ -53,6 +60,20 @@ class Example:
 
 
 def make_example(image: Image, mask: Mask, grid: Grid) -> Example:
+    """Put an image and its vouched labels on a grid.
+
+    Parameters
+    ----------
+    image, mask
+        Of one shape.
+    grid
+        The model's.
+
+    Returns
+    -------
+    Example
+        It keeps nothing at the image's own size.
+    """
     if mask.labels.shape != image.shape:
         raise SlimSegError(f"{image.name} has shape {image.shape}, but its mask {mask.labels.shape}; they must match.")
     placement = place(image, grid).detached()
@@ -75,7 +96,7 @@ def make_example(image: Image, mask: Mask, grid: Grid) -> Example:
         packed[index] = zlib.compress(labels.tobytes(), 1)
         for value in set(Mask(labels).values()) - {UNKNOWN}:
             holding.setdefault(value, []).append(index)
-    return Example(image.name, placement, packed, holding, known)
+    return Example(image.name, placement, packed, holding, known, frozenset(holding))
 
 
 def _partial_labels(
@@ -105,18 +126,41 @@ def _nearest_pixels(axis: Axis) -> np.ndarray:
 
 def draw_batch(
     examples: Sequence[Example], size: int, foreground: float, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw inputs and labels. A share `foreground` is picked by class, so that small classes are seen as often."""
+) -> tuple[np.ndarray, np.ndarray, list[Example]]:
+    """Draw a batch of slices.
+
+    Parameters
+    ----------
+    examples
+        Each is as likely as any other, whatever its length.
+    size
+        How many slices.
+    foreground
+        The share that is picked by class, so that small classes are seen as often as large ones.
+    random
+        The source of all choices.
+
+    Returns
+    -------
+    inputs, labels : numpy.ndarray
+    drawn : list of Example
+        The example of each slice.
+    """
+    drawn = [examples[choice] for choice in random.choice(len(examples), size, replace=size > len(examples))]
     inputs, labels = [], []
-    for choice in random.choice(len(examples), size, replace=size > len(examples)):
-        example = examples[choice]
-        pools = list(example.holding.values())
-        pool = pools[random.integers(len(pools))] if pools and random.random() < foreground else list(example.packed)
-        # Weighting keeps the many thin lines of one confirmed coronal slice from drowning out an axial one.
-        weights = np.sqrt(example.known[pool]) + 1e-3
-        index = int(random.choice(pool, p=weights / weights.sum()))
-        # A scan may end anywhere, and then the context stops there.
-        reach = np.where(random.random(2) < 0.08, random.random(2) * (-2, 2), (-np.inf, np.inf))
+    for example in drawn:
+        index = draw_slice(example, foreground, random)
+        cut_short = random.random(2) < _CUT_SHORT
+        reach = np.where(cut_short, random.random(2) * (-_CUT_WITHIN, _CUT_WITHIN), (-np.inf, np.inf))
         inputs.append(example.placement.inputs(example.position(index), tuple(reach)))
         labels.append(example.labels(index))
-    return np.stack(inputs), np.stack(labels)
+    return np.stack(inputs), np.stack(labels), drawn
+
+
+def draw_slice(example: Example, foreground: float, random: np.random.Generator) -> int:
+    """The index of a vouched slice: with probability `foreground`, one that holds a class picked at random."""
+    pools = list(example.holding.values())
+    pool = pools[random.integers(len(pools))] if pools and random.random() < foreground else list(example.packed)
+    # Weighting keeps the many thin lines of one confirmed coronal slice from drowning out an axial one.
+    weights = np.sqrt(example.known[pool]) + _LEAST_WEIGHT
+    return int(random.choice(pool, p=weights / weights.sum()))

@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from functools import partial
 from os import PathLike
-from pathlib import Path
 
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.alignment import aligned
 from napari_slimseg.jobs import finish
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import folder_for_new_model, load_model
-from napari_slimseg.training.job import Order, training
-from napari_slimseg.training.recipes import default_recipe
+from napari_slimseg.models.store import load_model
+from napari_slimseg.training.job import training
+from napari_slimseg.training.request import Request
 
 
 def fine_tune(
@@ -42,9 +41,8 @@ def fine_tune(
         Its ``card.verdict`` compares it with its parent on labels that were held back; None if there were too few.
     """
     parent = model if isinstance(model, Model) else load_model(model)
-    recipe = default_recipe(parent.card.grid.kind, fine_tuning=True).changed(minutes=seconds / 60)
-    order = Order(parent, recipe, Path(output) if output else folder_for_new_model(parent.name), device)
-    return finish(training(order, [partial(_on_one_grid, image, mask) for image, mask in cases]))
+    request = Request.of(parent, parent.card.grid.kind, output=output or None, device=device, minutes=seconds / 60)
+    return finish(training(request, [partial(_on_one_grid, image, mask) for image, mask in cases]))
 
 
 def _on_one_grid(image: Image, mask: Mask) -> tuple[Image, Mask]:

@@ -1,9 +1,7 @@
 """The training loop."""
 
-import ctypes
 import logging
 import math
-import platform
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,15 +25,22 @@ from napari_slimseg.networks.build import Segmenter, with_background
 from napari_slimseg.training.augment import augment
 from napari_slimseg.training.checkpoint import Checkpoint, Tally
 from napari_slimseg.training.examples import LABEL_ZOOM, UNKNOWN, Example, draw_batch
-from napari_slimseg.training.holdout import Split
-from napari_slimseg.training.losses import IGNORED, drift, only_named, supervised_loss
+from napari_slimseg.training.losses import (
+    IGNORED,
+    distillation_loss,
+    only_annotated,
+    only_annotated_in_each,
+    supervised_loss,
+)
 from napari_slimseg.training.optimisers import build_optimisers, learning_rate
 from napari_slimseg.training.ranks import Ranks
 from napari_slimseg.training.recipes import Recipe
+from napari_slimseg.training.validation import Split
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 30
+_LARGEST_GRADIENT = 5
 _VALIDATIONS = 10
 _SLICES_TO_VALIDATE = 40
 # A step that took longer was interrupted, by a laptop's sleep for instance, and the budget should not pay for that.
@@ -62,12 +67,10 @@ def training_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def _keep_freed_memory() -> None:
-    """glibc would give a step's maps back to the system, and getting them again takes a tenth of the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 512 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)
+def _freeze_statistics(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.eval()
 
 
 def _copied(network: nn.Module) -> dict[str, Tensor]:
@@ -78,7 +81,7 @@ class Run:
     """Trains `network` in place, resuming from `checkpoint` if that exists.
 
     What `split` holds back validates until the share `recipe.held_back_for` of the budget is spent, and is then
-    learned too. `named` are the class values that the labels speak of.
+    learned too.
     """
 
     def __init__(
@@ -87,27 +90,35 @@ class Run:
         card: Card,
         recipe: Recipe,
         split: Split,
-        named: set[int],
         ranks: Ranks,
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        self.card, self.recipe, self.split, self.ranks, self.checkpoint = card, recipe, split, ranks, checkpoint
-        _keep_freed_memory()
+        self.card = card
+        self.recipe = recipe
+        self.split = split
+        self.ranks = ranks
+        self.checkpoint = checkpoint
         self.batch = recipe.batch
         self.precision = training_precision(ranks.device)
         self.network = network.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimisers = build_optimisers(network, recipe, self.precision)
         self.steps_per_epoch = math.ceil(
-            sum(len(example.packed) for example in split.learn) / recipe.batch / ranks.count
+            sum(len(example.packed) for example in split.training) / recipe.batch / ranks.count
         )
-        self.named = [entry for entry in card.classes if entry.value in named]
-        self.is_named = torch.tensor([entry.value in named for entry in card.classes], device=ranks.device)
+        taught = {value for example in split.everything for value in example.annotated}
+        self.taught = [entry for entry in card.classes if entry.value in taught]
+        self.is_taught = torch.tensor([entry.value in taught for entry in card.classes], device=ranks.device)
         self.targets = np.full(UNKNOWN + 1, IGNORED, np.uint8)
-        self.targets[[0, *(entry.value for entry in self.named)]] = range(len(self.named) + 1)
+        self.targets[[0, *(entry.value for entry in self.taught)]] = range(len(self.taught) + 1)
+        target_of = {entry.value: target for target, entry in enumerate(self.taught, 1)}
+        self.nested = [
+            (target_of[entry.inside], target_of[entry.value]) for entry in self.taught if entry.inside in target_of
+        ]
         self.parent = _copied(network) if recipe.parent_share else {}
         # Nothing in the labels holds the other classes in place, so the parent must.
-        self.keeper = deepcopy(network).eval() if card.parent and not self.is_named.all() else None
-        self.tally, self.best = Tally(), dict[str, Tensor]()
+        self.teacher = deepcopy(network).eval() if card.parent and not self.is_taught.all() else None
+        self.tally = Tally()
+        self.best: dict[str, Tensor] = {}
         if checkpoint and checkpoint.path.exists():
             self.tally, self.best = checkpoint.restore(network, self.optimisers)
         self.shared_network = ranks.share_gradients(network)
@@ -122,22 +133,26 @@ class Run:
         return min(1, max((part / whole for part, whole in zip(used, budgets, strict=True) if whole), default=1))
 
     @property
-    def holding_back(self) -> bool:
-        return bool(self.split.held_back) and self.tally.validations < _VALIDATIONS
+    def validating(self) -> bool:
+        return bool(self.split.validation) and self.tally.validations < _VALIDATIONS
 
     def steps(self) -> Iterator[Step]:
         """Train until the budget is spent. Stopping at any step is safe."""
-        tally, saved_at, ticked = self.tally, self.tally.seconds, time.monotonic()
-        if self.card.parent and self.holding_back and not tally.before:
-            tally.before = self._held_back_dice()
+        tally = self.tally
+        saved_at = tally.seconds
+        ticked = time.monotonic()
+        if self.card.parent and self.validating and not tally.before:
+            tally.before = self._validation_dice()
         while self.done < 1:
             loss = self._step_that_fits()
-            elapsed, ticked = min(time.monotonic() - ticked, _LONGEST_STEP_SECONDS), time.monotonic()
-            tally.step, tally.seconds = tally.step + 1, tally.seconds + self.ranks.highest(elapsed)
+            now = time.monotonic()
+            tally.step += 1
+            tally.seconds += self.ranks.highest(min(now - ticked, _LONGEST_STEP_SECONDS))
+            ticked = now
             due = min(int(self.done / self.recipe.held_back_for * _VALIDATIONS), _VALIDATIONS)
             # Training goes on from the latest weights, not the best, so theirs is the score that counts.
             moving_on = due == _VALIDATIONS and self.recipe.held_back_for < 1
-            score = self.validate(keep=moving_on) if self.holding_back and due > tally.validations else None
+            score = self.validate(keep=moving_on) if self.validating and due > tally.validations else None
             tally.validations = due
             if self.checkpoint and self.ranks.leads and tally.seconds - saved_at > _CHECKPOINT_SECONDS:
                 self.checkpoint.save(tally, self.network, self.best, self.optimisers)
@@ -147,10 +162,12 @@ class Run:
     def validate(self, *, keep: bool = False) -> float:
         """Score the current weights, and keep them if they are the best so far."""
         with self._as_delivered():
-            dice, weights = self._held_back_dice(), _copied(self.network)
+            dice = self._validation_dice()
+            weights = _copied(self.network)
         score = fmean(dice.values()) if dice else 1
         if keep or not self.tally.after or score >= fmean(self.tally.after.values()):
-            self.tally.after, self.best = dice, weights
+            self.tally.after = dice
+            self.best = weights
         return score
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -192,24 +209,23 @@ class Run:
 
     def _step(self) -> float:
         recipe = self.recipe
-        if not self.holding_back and self.best:
+        if not self.validating and self.best:
             self.best = {}
-        inputs, targets, seed = self._drawn(self.tally.step, self.batch, self.holding_back)
-        inputs, targets = augment(inputs, targets, self.card.grid, recipe, seed)
+        inputs, targets, annotated, seed = self._drawn(self.tally.step, self.batch, self.validating)
+        inputs, targets = augment(inputs, targets, self.card.grid, recipe, seed, self.nested)
         self.network.train()
-        for layer in self.network.modules() if recipe.freeze_statistics else ():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.eval()
+        if recipe.freeze_statistics:
+            _freeze_statistics(self.network)
         outputs = self._forward(self.shared_network, inputs)
-        loss = supervised_loss([only_named(logits, self.is_named) for logits in outputs], targets, recipe)
-        if self.keeper:
+        loss = supervised_loss([self._folded(logits, annotated) for logits in outputs], targets, recipe)
+        if self.teacher:
             with torch.no_grad():
-                (before,) = self._forward(self.keeper, inputs)
-            loss = loss + drift(outputs[0], before, ~self.is_named, targets)
+                (before,) = self._forward(self.teacher, inputs)
+            loss = loss + distillation_loss(outputs[0], before, ~self.is_taught, targets)
         loss.backward()
         # A GPU is still busy with that, so the next batch is drawn and sent meanwhile.
-        self._drawn(self.tally.step + 1, self.batch, self.holding_back)
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 5, foreach=True).isfinite():
+        self._drawn(self.tally.step + 1, self.batch, self.validating)
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT, foreach=True).isfinite():
             raise SlimSegError(f"The loss diverged at step {self.tally.step + 1}; train with a lower learning rate.")
         rate = learning_rate(recipe, self.done, self.tally.step // self.steps_per_epoch)
         for optimiser in self.optimisers:
@@ -219,13 +235,20 @@ class Run:
             optimiser.zero_grad()
         return loss.item()
 
-    def _draw(self, step: int, size: int, holding_back: bool) -> tuple[Tensor, Tensor, int]:
+    def _draw(self, step: int, size: int, validating: bool) -> tuple[Tensor, Tensor, Tensor, int]:
         """A step's batch and a seed for its augmentation. Seeding by step makes a resumed run like an unbroken one."""
-        examples = self.split.learn if holding_back else self.split.everything
+        examples = self.split.training if validating else self.split.everything
         random = np.random.default_rng([self.recipe.seed, step, self.ranks.own])
-        return *self._on_device(*draw_batch(examples, size, self.recipe.foreground, random)), int(
-            random.integers(2**63)
-        )
+        inputs, labels, drawn = draw_batch(examples, size, self.recipe.foreground, random)
+        seed = int(random.integers(2**63))
+        return *self._on_device(inputs, labels), self._annotated(drawn), seed
+
+    def _annotated(self, examples: Sequence[Example]) -> Tensor:
+        """For each example, which of the run's classes were looked for in it. It stays on the CPU."""
+        return torch.tensor([[entry.value in example.annotated for entry in self.taught] for example in examples])
+
+    def _folded(self, logits: Tensor, annotated: Tensor) -> Tensor:
+        return only_annotated_in_each(only_annotated(logits, self.is_taught), annotated)
 
     def _on_device(self, inputs: np.ndarray, labels: np.ndarray) -> tuple[Tensor, Tensor]:
         return upload(inputs, self.ranks.device), upload(self.targets.take(labels), self.ranks.device)
@@ -234,18 +257,18 @@ class Run:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
             return network(inputs.contiguous(memory_format=torch.channels_last))
 
-    def _held_back_dice(self) -> dict[str, float]:
+    def _validation_dice(self) -> dict[str, float]:
         """Mean Dice on the grid by class name, over the cases whose held-back labels hold the class."""
         self.network.eval()
-        tables = torch.stack([self._confusion(example) for example in self.split.held_back])
+        tables = torch.stack([self._confusion(example) for example in self.split.validation])
         true, predicted = tables.sum(2), tables.sum(1)
         dice = torch.where(true > 0, 2 * tables.diagonal(dim1=1, dim2=2) / (true + predicted), torch.nan)
-        means = zip(self.named, dice.nanmean(0)[1:].tolist(), strict=True)
+        means = zip(self.taught, dice.nanmean(0)[1:].tolist(), strict=True)
         return {entry.name: round(mean, 4) for entry, mean in means if not math.isnan(mean)}
 
     @torch.no_grad()
     def _confusion(self, example: Example) -> Tensor:
-        count = len(self.named) + 1
+        count = len(self.taught) + 1
         table = torch.zeros(count * count)
         slices: Sequence[int] = list(example.packed)[:: 1 + len(example.packed) // _SLICES_TO_VALIDATE]
         for start in range(0, len(slices), self.batch):
@@ -254,7 +277,7 @@ class Run:
                 example.placement.batch([example.position(index) for index in batch]),
                 np.stack([example.labels(index)[::LABEL_ZOOM, ::LABEL_ZOOM] for index in batch]),
             )
-            logits = only_named(self._forward(self.network, inputs)[0], self.is_named)
+            logits = self._folded(self._forward(self.network, inputs)[0], self._annotated([example]))
             predicted = with_background(logits).max(1).indices
             table += (targets.long() * count + predicted)[targets != IGNORED].bincount(minlength=count * count).cpu()
         return table.view(count, count)

@@ -7,7 +7,9 @@ from napari_slimseg.networks.build import with_background
 from napari_slimseg.training.recipes import Recipe
 
 IGNORED = 255
-_DRIFT_WEIGHT = 10
+_DISTILLATION_WEIGHT = 10
+# Its exponential is 0, as that of minus infinity is, but products with it stay numbers.
+_IMPOSSIBLE_LOGIT = -100
 
 
 def supervised_loss(outputs: list[Tensor], targets: Tensor, recipe: Recipe) -> Tensor:
@@ -20,11 +22,20 @@ def supervised_loss(outputs: list[Tensor], targets: Tensor, recipe: Recipe) -> T
     return torch.stack(losses).sum()
 
 
-def only_named(logits: Tensor, named: Tensor) -> Tensor:
+def only_annotated(logits: Tensor, annotated: Tensor) -> Tensor:
     """Fold the classes that the labels say nothing about into background: not marking them is not denying them."""
-    if named.all():
+    if annotated.all():
         return logits
-    return logits[:, named] - with_background(logits[:, ~named]).logsumexp(1, keepdim=True)
+    return logits[:, annotated] - with_background(logits[:, ~annotated]).logsumexp(1, keepdim=True)
+
+
+def only_annotated_in_each(logits: Tensor, annotated: Tensor) -> Tensor:
+    """Like `only_annotated`, where `annotated` has a row for each sample. The outputs keep their places."""
+    if annotated.all():
+        return logits
+    kept = annotated.to(logits.device)[..., None, None]
+    background = with_background(logits.masked_fill(kept, _IMPOSSIBLE_LOGIT)).logsumexp(1, keepdim=True)
+    return (logits - background).masked_fill(~kept, _IMPOSSIBLE_LOGIT)
 
 
 def _entropy_and_dice(logits: Tensor, targets: Tensor, *, per_image: bool) -> Tensor:
@@ -43,8 +54,10 @@ def _entropy_and_dice(logits: Tensor, targets: Tensor, *, per_image: bool) -> Te
     return entropy + 1 - ((2 * overlap + 1) / (total + 1))[..., 1:].mean()
 
 
-def drift(logits: Tensor, parent_logits: Tensor, unnamed: Tensor, targets: Tensor) -> Tensor:
-    """How far the `unnamed` classes have moved from the parent's view, wherever no label overrules it."""
-    ours, theirs = (with_background(only_named(one, unnamed)).log_softmax(1) for one in (logits, parent_logits))
+def distillation_loss(logits: Tensor, teacher_logits: Tensor, unannotated: Tensor, targets: Tensor) -> Tensor:
+    """How far the `unannotated` classes have moved from the teacher's view, wherever no label overrules it."""
+    ours, theirs = (
+        with_background(only_annotated(one, unannotated)).log_softmax(1) for one in (logits, teacher_logits)
+    )
     divergence = (theirs.exp() * (theirs - ours)).sum(1)
-    return _DRIFT_WEIGHT * (divergence * ((targets == 0) | (targets == IGNORED))).mean()
+    return _DISTILLATION_WEIGHT * (divergence * ((targets == 0) | (targets == IGNORED))).mean()

@@ -15,11 +15,13 @@ from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.grid import Axis
 from napari_slimseg.models.model import CARD, Model
 from napari_slimseg.training.examples import Case
-from napari_slimseg.training.job import Order, training
+from napari_slimseg.training.job import training
+from napari_slimseg.training.request import Request
 
 log = logging.getLogger(__name__)
 
 RUNS = 5
+_TEST_SHARE = 0.3
 
 
 def held_out_sets(count: int, protocol: str, seed: int) -> list[set[int]]:
@@ -29,16 +31,20 @@ def held_out_sets(count: int, protocol: str, seed: int) -> list[set[int]]:
     random = np.random.default_rng(seed)
     if protocol == "5-fold":
         return [set(fold.tolist()) for fold in np.array_split(random.permutation(count), RUNS)]
-    return [set(random.permutation(count)[: round(0.3 * count)].tolist()) for _ in range(RUNS)]
+    return [set(random.permutation(count)[: round(_TEST_SHARE * count)].tolist()) for _ in range(RUNS)]
 
 
-def cross_validating(order: Order, cases: Sequence[Case]) -> Job[list[dict[str, Summary]]]:
+def cross_validating(request: Request, cases: Sequence[Case]) -> Job[list[dict[str, Summary]]]:
     """Return each run's scores by class name, and as "mean". Runs that finished before are not repeated."""
-    recipe, results = order.recipe, []
+    recipe = request.recipe
+    results = []
     for number, test in enumerate(held_out_sets(len(cases), recipe.protocol, recipe.seed), 1):
         # The last weights count: picking the best on the test cases would flatter the score.
         run = replace(
-            order, output=order.output / f"run-{number}", recipe=recipe.changed(seed=recipe.seed + number), validate=()
+            request,
+            output=request.output / f"run-{number}",
+            recipe=recipe.changed(seed=recipe.seed + number),
+            validate=(),
         )
         if (run.output / CARD).exists():
             log.warning("%s is trained already, and is only scored.", run.output)
@@ -48,7 +54,7 @@ def cross_validating(order: Order, cases: Sequence[Case]) -> Job[list[dict[str, 
         agreements = []
         for done, index in enumerate(sorted(test)):
             yield Progress(f"Scoring run {number} of {RUNS}", done / len(test))
-            agreements += _score(model, cases[index], order.device)
+            agreements += _score(model, cases[index], request.device)
         by_class = summarise(agreements)
         results.append(by_class | {"mean": mean_of_classes(by_class.values())})
     return results

@@ -1,16 +1,17 @@
 """Everything that decides how a network is trained, and the named sets of such choices."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images.image import Kind
+from napari_slimseg.models.card import Share
 from napari_slimseg.models.grid import Side
 from napari_slimseg.settings import Settings
 
-Share = Annotated[float, Field(ge=0, le=1)]
+BUDGETS = frozenset({"minutes", "steps", "epochs"})
 
 
 class Recipe(Settings):
@@ -23,6 +24,7 @@ class Recipe(Settings):
     size: tuple[Side, Side]
     pixel_mm: float | None = Field(default=None, gt=0)
     window: tuple[float, float] | None = None
+    full_range: tuple[float, float] | None = Field(default=None, exclude_if=lambda limits: limits is None)
     slice_mm: float = Field(default=3, ge=0)
     context_mm: tuple[float, ...] = (-15, -5, 0, 5, 15)
 
@@ -54,6 +56,11 @@ class Recipe(Settings):
     held_back_for: float = Field(default=1, gt=0, le=1)
     remove_islands: bool = True
     protocol: Literal["holdout", "5-fold", "5-repeat"] = "holdout"
+
+    def adjusted(self, **changes: object) -> Self:
+        """Like `changed`, but a budget replaces the recipe's own, whatever its unit."""
+        cleared = dict.fromkeys(BUDGETS) if BUDGETS & changes.keys() else {}
+        return self.changed(**cleared | changes)
 
 
 _CT = Recipe(

@@ -19,7 +19,7 @@ from napari_slimseg.formats.datasets import Dataset, read_dataset
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.jobs import Job
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import folder_for_new_model, installed_models
+from napari_slimseg.models.store import installed_models
 from napari_slimseg.networks.architectures import ARCHITECTURES, Architecture
 from napari_slimseg.plugin.mask_layer import MaskLayer
 from napari_slimseg.plugin.panels.curves import Curves
@@ -30,7 +30,7 @@ from napari_slimseg.plugin.teaching import describe_lessons, warm_up, with_renam
 from napari_slimseg.plugin.training_run import Start, TrainingRun
 from napari_slimseg.plugin.workspace import Workspace
 from napari_slimseg.training.examples import Case
-from napari_slimseg.training.recipes import default_recipe
+from napari_slimseg.training.request import Request
 
 _BUDGETS = (("20 seconds", 1 / 3), ("2 minutes", 2), ("as long as I say", 0))
 
@@ -167,30 +167,24 @@ class TeachPanel(Panel):
             "batch": self.batch.value,
             "minutes": self.budget.value or self.minutes.value,
         }
-        recipe = default_recipe(kind, fine_tuning=is_model).changed(
-            **{key: value for key, value in settings.items() if value}
-        )
-        output = folder_for_new_model(
-            start.name if is_model else self.start_from.current_choice.removeprefix("new "), self.name.value
-        )
         start = with_renamed_classes(start, annotations) if is_model else start
+        changes = {key: value for key, value in settings.items() if value}
+        request = Request.of(start, kind, name=self.name.value, device=device, **changes)
 
-        def training(stop: threading.Event) -> Job[Model]:
-            from napari_slimseg.training.job import Order
-            from napari_slimseg.training.unfinished import training_resumably
+        def begin(stop: threading.Event) -> Job[Model]:
+            from napari_slimseg.training.job import training
 
-            return training_resumably(Order(start, recipe, output, device, stop=stop), cases)
+            return training(replace(request, stop=stop), cases)
 
-        self._launch(training)
+        self._launch(begin)
 
     def resume(self, folder: Path) -> None:
-        def training(stop: threading.Event) -> Job[Model]:
-            from napari_slimseg.training.unfinished import continuing, load_unfinished
+        def begin(stop: threading.Event) -> Job[Model]:
+            from napari_slimseg.training.job import resuming
 
-            order, material = load_unfinished(folder, self.workspace.options.device)
-            return continuing(replace(order, stop=stop), material)
+            return resuming(folder, self.workspace.options.device, stop)
 
-        self._launch(training)
+        self._launch(begin)
 
     def _launch(self, start: Start) -> None:
         if self.run:

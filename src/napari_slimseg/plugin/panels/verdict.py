@@ -5,7 +5,6 @@ from napari_slimseg.models.model import Model
 from napari_slimseg.plugin.panels.parts import Panel, row, text_label
 from napari_slimseg.plugin.panels.results import ResultTable
 from napari_slimseg.plugin.segmenting import Segmentation
-from napari_slimseg.plugin.teaching import export_graph_apart
 from napari_slimseg.plugin.workspace import Workspace
 
 
@@ -46,7 +45,6 @@ class VerdictView(Panel):
             before, after = verdict.means
             finding = "is better" if verdict.is_better else "is NOT better, and was not chosen"
             self.text.setText(f"{model.name} {finding}: Dice {before:.3f} → {after:.3f} on {verdict.held_back}.")
-        export_graph_apart(model)
         if verdict and verdict.is_better and model.card.parent == self.old.name:
             self._use(model)
         else:

@@ -1,31 +1,53 @@
 """Random changes to a batch, on its device, that stand in for the images we could not train on."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from napari_slimseg.models.grid import Grid, ScanGrid
 from napari_slimseg.training.augment import photos, scans, shapes
-from napari_slimseg.training.augment.chance import Chance
+from napari_slimseg.training.augment.randomness import Randomness
 from napari_slimseg.training.recipes import Recipe
 
 
-def augment(inputs: Tensor, targets: Tensor, grid: Grid, recipe: Recipe, seed: int) -> tuple[Tensor, Tensor]:
-    """Return changed inputs, and targets that match them at the inputs' size."""
-    chance = Chance(inputs, seed)
-    points = shapes.warped_points(chance, recipe)
+def augment(
+    inputs: Tensor, targets: Tensor, grid: Grid, recipe: Recipe, seed: int, nested: Sequence[tuple[int, int]] = ()
+) -> tuple[Tensor, Tensor]:
+    """Change a batch at random.
+
+    Parameters
+    ----------
+    inputs, targets
+        The targets may be finer than the inputs.
+    grid, recipe
+        The run's.
+    seed
+        Decides every change.
+    nested
+        The targets of each organ and a class inside it, such as its tumours.
+
+    Returns
+    -------
+    inputs, targets : torch.Tensor
+        Both at the inputs' size.
+    """
+    random = Randomness(inputs, seed)
+    points = shapes.warped_points(random, recipe)
     if isinstance(grid, ScanGrid):
         inputs, targets = shapes.resample(inputs, targets, points, outside="zeros")
-        scans.replace_with_decoys(inputs, targets, chance, recipe.decoys, grid)
+        scans.replace_with_hard_negatives(inputs, targets, random, recipe.decoys, grid)
         if recipe.tumours:
-            scans.add_tumours(inputs, targets, chance, recipe.tumours, grid)
-        scans.vary_enhancement(inputs, targets, chance, recipe.artefacts, grid)
-        inputs = scans.vary_contrast(inputs, chance, recipe, grid)
+            for pair in nested:
+                scans.add_tumours(inputs, targets, random, recipe.tumours, grid, pair)
+        scans.vary_enhancement(inputs, targets, random, recipe.artefacts, grid)
+        inputs = scans.vary_contrast(inputs, random, recipe, grid)
     else:
-        photos.look_at_the_margin(points, chance, recipe.decoys)
-        photos.look_from_afar(points, chance, recipe.decoys)
+        photos.look_at_the_margin(points, random, recipe.decoys)
+        photos.look_from_afar(points, random, recipe.decoys)
         inputs, targets = shapes.resample(inputs, targets, points, outside="reflection")
-        photos.add_lesions(inputs, targets, chance, recipe.tumours)
-        inputs = photos.vary_colour(inputs, chance, recipe.lighting)
-        photos.add_artefacts(inputs, chance, recipe.artefacts)
+        photos.add_lesions(inputs, targets, random, recipe.tumours)
+        inputs = photos.vary_colour(inputs, random, recipe.lighting)
+        photos.add_artefacts(inputs, random, recipe.artefacts)
     if recipe.lighting:
-        shapes.vary_texture(inputs, chance, recipe.lighting)
+        shapes.vary_texture(inputs, random, recipe.lighting)
     return inputs.clamp_(0, 1), targets

@@ -4,22 +4,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_slimseg.training.augment.chance import Chance
+from napari_slimseg.training.augment.randomness import Randomness
 from napari_slimseg.training.recipes import Recipe
 
 
-def warped_points(chance: Chance, recipe: Recipe) -> Tensor:
+def warped_points(random: Randomness, recipe: Recipe) -> Tensor:
     """Where each output pixel looks in its input: (batch, 2, rows, columns), x then y, from -1 to 1."""
-    y, x = chance.coordinates()
-    aspect = chance.size[1] / chance.size[0]
-    angle = torch.deg2rad(chance.each(-recipe.rotation, recipe.rotation)) * chance.happens(0.5)
+    y, x = random.coordinates()
+    aspect = random.size[1] / random.size[0]
+    angle = torch.deg2rad(random.each(-recipe.rotation, recipe.rotation)) * random.happens(0.5)
     points = torch.cat([x * angle.cos() - y / aspect * angle.sin(), x * aspect * angle.sin() + y * angle.cos()], 1)
     if recipe.flips:
-        points *= chance.each(-1, 1, channels=2).sign()
+        points *= random.each(-1, 1, channels=2).sign()
     if recipe.warp:
-        points *= (chance.around(0.3 * recipe.warp) + chance.around(0.12 * recipe.warp, channels=2)).exp()
-        points += chance.around(0.14 * recipe.warp, channels=2)
-        points += chance.field(0.07 * recipe.warp, knots=6, channels=2) * chance.each(0, 1)
+        points *= (random.around(0.3 * recipe.warp) + random.around(0.12 * recipe.warp, channels=2)).exp()
+        points += random.around(0.14 * recipe.warp, channels=2)
+        points += random.field(0.07 * recipe.warp, knots=6, channels=2) * random.each(0, 1)
     return points
 
 
@@ -30,13 +30,13 @@ def resample(inputs: Tensor, targets: Tensor, points: Tensor, outside: str) -> t
     return inputs, sampled[:, 0].to(torch.uint8)
 
 
-def vary_texture(inputs: Tensor, chance: Chance, strength: float) -> None:
+def vary_texture(inputs: Tensor, random: Randomness, strength: float) -> None:
     """Blur, sharpen and add noise, in place. Sharpening is the likelier, since warping has blurred."""
-    amounts = chance.each(-1, 0.8)
-    for sample in chance.some(0.5):
+    amounts = random.each(-1, 0.8)
+    for sample in random.some(0.5):
         padded = functional.pad(inputs[sample], (1, 1, 1, 1), mode="replicate")
         neighbours = (padded[:, 2:, 1:-1] + padded[:, :-2, 1:-1] + padded[:, 1:-1, 2:] + padded[:, 1:-1, :-2]) / 4
         inputs[sample].lerp_(neighbours, amounts[sample])
-    levels = chance.each(0, 0.07 * strength)
-    for sample in chance.some(0.35):
-        inputs[sample] += chance.uniform(-1, 1, *inputs.shape[1:]) * levels[sample]
+    levels = random.each(0, 0.07 * strength)
+    for sample in random.some(0.35):
+        inputs[sample] += random.uniform(-1, 1, *inputs.shape[1:]) * levels[sample]

@@ -1,6 +1,6 @@
 """Train one of the smart stroke's networks on the scribbles of the benchmark's simulated user.
 
-    PYTHONPATH=benchmarks python weights/train_stroke.py OUT.onnx --steps N --data DATASET MODEL... [--data ...]
+    PYTHONPATH=benchmarks python recipes/train_stroke.py OUT.onnx --steps N --data DATASET MODEL... [--data ...]
 
 The masks to correct come from the models, which see altered copies so that they err as on new patients, and from
 spoiling the true masks. Cases that match --leave-out are not used.
@@ -121,7 +121,7 @@ def as_if_predicted(labels: np.ndarray) -> Opinion:
 
 def predicted(prediction: Prediction) -> Opinion:
     names = {entry.value: entry.name for entry in prediction.classes}
-    return lambda value, indices: prediction.likelihood(names[value], indices)
+    return lambda value, indices: prediction.probability(names[value], indices)
 
 
 def lessons_from(annotation: Annotation, truth: Mask, opinion: Opinion | None, strokes: int) -> Iterator[Lesson]:

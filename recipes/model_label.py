@@ -1,6 +1,6 @@
 """Build the organ models' larger training set: BTCV's labelled scans, and LiTS's with model-labelled organs.
 
-    python weights/model_label.py BTCV LITS OUT TEACHER TEACHER [--once CASE ...]
+    python recipes/model_label.py BTCV LITS OUT TEACHER TEACHER [--once CASE ...]
 
 LiTS brings other hospitals and more patients, but only its livers are drawn by people. The other organs are
 taken where both teachers agree, and are ignored in training where they do not.

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Chance:
+class Randomness:
     def __init__(self, batch: Tensor, seed: int) -> None:
         self.count, _, *self.size = batch.shape
         self.device = batch.device
