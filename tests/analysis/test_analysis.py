@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import ball, upright_scan
 
-from napari_slimseg.analysis.measurements import measure
+from napari_slimseg.analysis.measurements import absent, measure
 from napari_slimseg.analysis.scores import Agreement, compare, summarise, wilcoxon
 from napari_slimseg.analysis.tables import to_csv
 from napari_slimseg.images import Mask, Photo
@@ -75,6 +75,28 @@ def test_spheres_in_a_scan():
     assert together["volume_ml"] == pytest.approx(first["volume_ml"] + second["volume_ml"])
     assert (together["cut_off"], kidney["cut_off"]) == (False, True)
     assert kidney["volume_ml"] > 1
+
+
+def test_a_host_gets_one_more_row_with_all_that_lies_inside_it():
+    scan = upright_scan(np.zeros((4, 4, 4)), (10, 10, 10))
+    liver, mass, core = class_table({1: "liver", 2: "mass", 3: "core"})
+    labels = np.resize(np.uint8([1, 1, 1, 1, 2, 2, 3, 0]), scan.shape)
+    rows = measure(scan, Mask(labels, (liver, mass.changed(inside=1), core.changed(inside=2)), scan.geometry))
+    assert [(row["class"], row["part"], round(row["volume_ml"])) for row in rows] == [
+        ("liver", "all", 32),
+        ("liver", "with mass, core", 56),
+        ("mass", "all", 16),
+        ("mass", "with core", 24),
+        ("core", "all", 8),
+    ]
+
+
+@pytest.mark.parametrize("pixel_mm", [None, 0.1])
+@pytest.mark.parametrize("image", [upright_scan(np.zeros((4, 4, 4))), Photo("a", np.zeros((4, 4, 3), np.uint8))])
+def test_an_absent_class_has_size_zero_in_the_same_column(image, pixel_mm):
+    (present,) = measure(image, Mask(np.ones(image.shape, np.uint8)), pixel_mm)
+    *_, (column, size) = absent(image, "a", pixel_mm).items()
+    assert (size, present[column] > 0) == (0, True)
 
 
 def test_shapes_on_skin():

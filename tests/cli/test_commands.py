@@ -1,14 +1,17 @@
 import csv
 import io
+import json
+import os
 import shutil
 
 import nibabel
 import numpy as np
 import PIL.Image
 import pytest
-from helpers import assert_organs_in_place, dice
+from helpers import assert_organs_in_place, axial, dice, write_series
 
-from napari_slimseg import open_mask, save_mask
+from napari_slimseg import load_model, open_mask, save_mask, segment
+from napari_slimseg.inference.cohort import FileTask
 from napari_slimseg.plugin.samples import SAMPLE_CT
 
 TINY = ("--architecture", "unext-s-euler", "--set", "size=[32,32]", "--set", "batch=4")
@@ -74,6 +77,59 @@ def test_overwrite_spares_a_hand_made_mask_among_the_inputs(photo_folder, tmp_pa
     assert not open_mask(images / "case1_seg.png").labels.any()
     assert slimseg("segment", images, "-o", tmp_path / "out", "--overwrite")[0] == 0
     assert open_mask(tmp_path / "out/case1_seg.png").labels.any()
+
+
+def test_several_models_go_into_one_mask_and_count_in_its_receipt(tmp_path, ct, ct_mask, slimseg):
+    command = ("segment", SAMPLE_CT, "-o", tmp_path, "--model", "ct-organs-d2mlp")
+    assert slimseg(*command, "--model", "ct-liver-d2mlp")[0] == 0
+    mask, liver = open_mask(tmp_path / "example_ct_seg.nii.gz", ct), segment(ct, "ct-liver-d2mlp")
+    value = {entry.name: entry.value for entry in mask.classes}
+    assert value.keys() == {entry.name for entry in ct_mask.classes + liver.classes}
+    assert dice(mask.labels == value["liver"], liver.labels == 1) > 0.98
+    assert dice(mask.labels == value["spleen"], ct_mask.labels == value["spleen"]) > 0.95
+    assert "done before" in slimseg(*command, "--model", "ct-liver-d2mlp")[1]
+    assert "exists already" in slimseg(*command)[2]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_slices_overwritten_in_place_are_not_done_before(tmp_path, ct, slimseg, version):
+    files = write_series(tmp_path / "ct", ct.voxels[:6], axial(range(0, -18, -3)), spacing=(3, 3))
+    command = ("segment", tmp_path / "ct", "-o", tmp_path / "out", "--model", "ct-organs-d2mlp")
+    assert slimseg(*command)[0] == 0
+    receipt = tmp_path / "out/.slimseg/ct_seg.nii.gz.json"
+    if version == 1:
+        folder, method = (tmp_path / "ct").stat(), [load_model("ct-organs-d2mlp").digest, "fast", []]
+        origin = {"format_version": 1, "method": method, "source": [folder.st_size, folder.st_mtime_ns]}
+        receipt.write_text(json.dumps(json.loads(receipt.read_text()) | {"origin": origin}))
+    assert "done before" in slimseg(*command)[1]
+    files[1].write_bytes(files[1].read_bytes()[:-2] + b"\1\1")
+    os.utime(files[1], (0, receipt.stat().st_mtime + 1))
+    status, output, errors = slimseg(*command)
+    assert (status, output) == (1, "")
+    assert "exists already" in errors
+
+
+def test_a_file_removed_during_a_batch_stops_nothing(photo_folder, tmp_path, slimseg, monkeypatch):
+    store = FileTask.store
+
+    def store_and_remove(*arguments):
+        (photo_folder / "images/case5.png").unlink(missing_ok=True)
+        store(*arguments)
+
+    monkeypatch.setattr(FileTask, "store", store_and_remove)
+    monkeypatch.setattr("napari_slimseg.inference.batch.usable_cores", lambda: 1)
+    status, _, errors = slimseg("segment", photo_folder / "images", "-o", tmp_path / "out")
+    assert (status, len(listing(tmp_path / "out"))) == (1, 5)
+    assert "case5.png does not exist" in errors
+
+
+@pytest.mark.parametrize("output", ["loop", "loop/masks", "file"])
+def test_an_output_that_is_no_folder_gets_one_sentence(photo_folder, tmp_path, slimseg, output):
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "file").touch()
+    status, _, errors = slimseg("segment", photo_folder / "images", "-o", tmp_path / output)
+    assert (status, errors.count("\n")) == (1, 1)
+    assert f"{output} could not be written" in errors
 
 
 def test_an_input_is_never_overwritten(photo_folder, slimseg):

@@ -1,37 +1,100 @@
 """Sizes, densities and shapes of what a mask holds."""
 
+import logging
 import math
 from collections.abc import Iterator
+from functools import reduce
 
 import cc3d
 import numpy as np
 from scipy import ndimage, spatial
 
 from napari_slimseg.analysis.tables import Row
-from napari_slimseg.images import Image, Mask, Photo, Scan
+from napari_slimseg.errors import SlimSegError, UnsuitableImageError
+from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Photo, Scan
 from napari_slimseg.images.boxes import Box, bounding_box
 from napari_slimseg.images.classes import covering, name_words
+
+log = logging.getLogger(__name__)
 
 _COUNTED_ONE_BY_ONE = frozenset({"tumour", "tumours", "lesion", "lesions", "nodule", "metastasis", "cyst", "cancer"})
 _PIXELS_FOR_STATISTICS = 250_000
 
 
-def measure(image: Image, mask: Mask, pixel_mm: float | None = None) -> list[Row]:
-    """One row for each class that occurs, and in a scan one more for each tumour. `pixel_mm` is a photo's scale."""
-    rows: list[Row] = []
+def measure(image: Image, mask: Mask, pixel_mm: float | None = None, *, force: bool = False) -> list[Row]:
+    """Measure each class that occurs.
+
+    Parameters
+    ----------
+    image, mask
+        On one grid.
+    pixel_mm
+        A photo's scale. Without it, sizes are in pixels.
+    force
+        Measure even a scan whose header gives no spacing or orientation, in place of raising `UnsuitableImageError`.
+
+    Returns
+    -------
+    list of Row
+        One for each class; in a scan one more for each tumour; and one for a class together with what lies inside it.
+    """
+    if mask.shape != image.shape:
+        raise SlimSegError(f"The mask has shape {mask.shape}, not {image.shape}; use the mask of this image.")
+    if isinstance(image, Scan):
+        _check_header(image, force=force)
     present = mask.values()
-    for entry in covering(mask.classes, present):
-        if entry.value not in present or (box := bounding_box(mask.labels == entry.value)) is None:
-            continue
-        region = mask.labels[box] == entry.value
-        if isinstance(image, Photo):
-            rows.append({"class": entry.name, **_of_lesion(image, box, region, pixel_mm)})
-            continue
-        rows.append({"class": entry.name, "part": "all", **_of_structure(image, box, region)})
-        if _COUNTED_ONE_BY_ONE.intersection(name_words(entry.name)):
-            for number, piece in enumerate(_pieces(box, region), 1):
-                rows.append({"class": entry.name, "part": str(number), **_of_structure(image, *piece)})
+    classes = covering(mask.classes, present)
+    rows: list[Row] = []
+    for entry in classes:
+        if entry.value in present:
+            rows += _rows(image, mask.labels == entry.value, entry.name, "all", pixel_mm)
+        inner = _inside(entry, classes)
+        if inner and (values := {entry.value, *(other.value for other in inner)}.intersection(present)):
+            whole = reduce(np.logical_or, (mask.labels == value for value in values))
+            rows += _rows(image, whole, entry.name, f"with {', '.join(other.name for other in inner)}", pixel_mm)
     return rows
+
+
+def absent(image: Image, name: str, pixel_mm: float | None = None) -> Row:
+    """The row of a class that was looked for and is not there, with the columns that `measure` gives this image."""
+    if isinstance(image, Scan):
+        return {"class": name, "part": "all", "volume_ml": 0.0}
+    return {"class": name, "area_mm2" if pixel_mm else "area_px2": 0.0}
+
+
+def _check_header(scan: Scan, *, force: bool) -> None:
+    if not scan.geometry.oriented and not force:
+        raise UnsuitableImageError(
+            f"{scan.name} has no voxel spacing or no orientation in its header, so its sizes would be guesses; "
+            "export it again with both."
+        )
+    if not scan.is_hounsfield:
+        log.warning(
+            "%s is not in Hounsfield units (%s), so it has mean_value and sd_value in place of mean_hu and sd_hu.",
+            scan.name,
+            f"its unit is {scan.unit}" if scan.modality in (None, "CT") else f"its modality is {scan.modality}",
+        )
+
+
+def _inside(host: LabelClass, classes: ClassTable) -> list[LabelClass]:
+    """The classes that lie inside `host`, however deep."""
+    found = [host]
+    for outer in found:
+        found += [entry for entry in classes if entry.inside == outer.value and entry not in found]
+    return found[1:]
+
+
+def _rows(image: Image, where: np.ndarray, name: str, part: str, pixel_mm: float | None) -> Iterator[Row]:
+    box = bounding_box(where)
+    assert box
+    region = where[box]
+    if isinstance(image, Photo):
+        yield {"class": name if part == "all" else f"{name} {part}", **_of_lesion(image, box, region, pixel_mm)}
+        return
+    yield {"class": name, "part": part, **_of_structure(image, box, region)}
+    if part == "all" and _COUNTED_ONE_BY_ONE.intersection(name_words(name)):
+        for number, piece in enumerate(_pieces(box, region), 1):
+            yield {"class": name, "part": str(number), **_of_structure(image, *piece)}
 
 
 def _pieces(box: Box, region: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
@@ -48,10 +111,11 @@ def _pieces(box: Box, region: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
 
 def _of_structure(scan: Scan, box: Box, region: np.ndarray) -> Row:
     values, steps = scan.voxels[box][region], scan.geometry.affine[:3, :3]
+    unit = "hu" if scan.is_hounsfield else "value"
     return {
         "volume_ml": values.size * abs(float(np.linalg.det(steps))) / 1000,
-        "mean_hu": float(values.mean(dtype=float)),
-        "sd_hu": float(values.std(dtype=float)),
+        f"mean_{unit}": float(values.mean(dtype=float)),
+        f"sd_{unit}": float(values.std(dtype=float)),
         "axial_diameter_mm": max(_diameter(plane, steps[:, 1:]) for plane in region if plane.any()),
         "cut_off": _touches_edge(box, scan.shape),
     }

@@ -1,3 +1,4 @@
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -5,17 +6,23 @@ import typer
 from typer import Argument, Option
 
 from napari_slimseg.cli.terminal import Device, complain, printable, progress_bar
-from napari_slimseg.errors import SlimSegError
+from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
+from napari_slimseg.formats.table import mask_formats
+
+_FORMATS = {entry.name: entry for entry in (*mask_formats("scan"), *mask_formats("photo"))}
+_FormatName = StrEnum("_FormatName", {name: name for name in _FORMATS})  # type: ignore[misc]
 
 
 def segment(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Files, DICOM folders or folders of cases.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the masks.")],
-    model: Annotated[str | None, Option(help="A model's name or folder. Default: the best for each image.")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(help="A model's name or folder; repeat it to run several into one mask. Default: the best for each."),
+    ] = None,
     device: Device = "auto",
     mask_format: Annotated[
-        Literal["nifti", "nrrd", "dicom-seg", "stl", "png"] | None,
-        Option("--format", help="Default: nifti for scans, png for photos."),
+        _FormatName | None, Option("--format", help="Default: nifti for scans, png for photos.")
     ] = None,
     quality: Annotated[Literal["fast", "best"], Option(help="best averages four views and both families.")] = "fast",
     series: Annotated[str | None, Option(help="Of several DICOM series, only this one, such as series3.")] = None,
@@ -26,19 +33,20 @@ def segment(
 ) -> None:
     """Write NAME_seg for each image, on the image's own grid."""
     from napari_slimseg.images.image import FLIP_AXES
-    from napari_slimseg.inference.cohort import Request, plan, run_here, run_on_cluster
+    from napari_slimseg.inference.batch import run_here, run_on_cluster
+    from napari_slimseg.inference.cohort import Request, plan
     from napari_slimseg.inference.segmenting import Options
-    from napari_slimseg.models.store import load_model
-    from napari_slimseg.shipped import SHIPPED
 
     if unknown := set(flip or ()) - FLIP_AXES.keys():
         raise SlimSegError(f"There is no axis {unknown.pop()!r} to flip; choose from {', '.join(FLIP_AXES)}.")
-    if model and (folder := load_model(model).folder).parent != SHIPPED:
-        model = str(folder)
-    flips = tuple({FLIP_AXES[axis] for axis in flip or ()})
-    tasks, problems = plan(
-        inputs, output, Request(model, Options(device, quality, force), mask_format, flips, overwrite), series
+    request = Request(
+        models=tuple(map(_as_workers_find_it, model or ())),
+        options=Options(device, quality, force),
+        format=_FORMATS[mask_format] if mask_format else None,
+        flips=tuple({FLIP_AXES[axis] for axis in flip or ()}),
+        overwrite=overwrite,
     )
+    tasks, problems = plan(inputs, output, request, series)
     for problem in problems:
         complain(str(problem))
     failed = finished = 0
@@ -51,10 +59,25 @@ def segment(
         for outcome in outcomes:
             finished += 1
             show(outcome.task.source.name, finished / len(tasks))
-            if outcome.problem:
+            if outcome.error:
                 failed += 1
-                complain(outcome.problem)
+                complain(_sentence(outcome.task.source.path, outcome.error))
             else:
                 print(printable(f"{outcome.task.output}{' (done before)' if outcome.skipped else ''}"), flush=True)
     if failed or problems:
         raise typer.Exit(1)
+
+
+def _as_workers_find_it(model: str) -> str:
+    """A shipped model by its name, and any other by its folder."""
+    from napari_slimseg.models.store import load_model
+    from napari_slimseg.shipped import SHIPPED
+
+    folder = load_model(model).folder
+    return model if folder.parent == SHIPPED else str(folder)
+
+
+def _sentence(image: Path, error: SlimSegError) -> str:
+    if isinstance(error, UnsuitableImageError):
+        return f"{image}: {error} To run anyway, add --force."
+    return str(error) if isinstance(error, FileError) else f"{image}: {error}"

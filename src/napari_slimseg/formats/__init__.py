@@ -1,6 +1,6 @@
 """One module per file format, behind one open and one save. A format's libraries load when it is first used."""
 
-from napari_slimseg.formats.opening import open_image, open_mask
-from napari_slimseg.formats.saving import save_mask
+import lazy_loader
 
-__all__ = ["open_image", "open_mask", "save_mask"]
+# The command line reads the table of formats at start-up, which must not wait for NumPy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,8 @@
 """An image that can be opened, found without reading its pixels."""
 
+import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -12,7 +13,13 @@ from napari_slimseg.formats.fingerprints import as_digest, as_sample, digested, 
 from napari_slimseg.formats.table import Format
 from napari_slimseg.formats.volume import Volume, reading
 from napari_slimseg.images import Image, Scan
+from napari_slimseg.images.hounsfield import USUAL_INTERCEPT, lacks_intercept, with_intercept
 from napari_slimseg.images.image import Kind
+
+log = logging.getLogger(__name__)
+
+# Any CT has fat or air below this, even when it is clipped to a window.
+_FAT_HU = -25
 
 
 class Content(Protocol):
@@ -101,4 +108,18 @@ class Source:
             values = content.values
             if values.dtype.kind == "f" and not (np.isfinite(values.min()) and np.isfinite(values.max())):
                 raise SlimSegError("it holds NaN or infinite values; replace them, with -1000 for CT")
-            return Scan(self.name, content.geometry.upright(values), content.geometry, content.modality)
+            scan = Scan(self.name, content.geometry.upright(values), content.geometry, content.modality, content.unit)
+            return _calibrated(scan) if scan.is_hounsfield else scan
+
+
+def _calibrated(scan: Scan) -> Scan:
+    """Mend or mark a scan that no header rules out as CT, but whose values are not Hounsfield units."""
+    sample = np.ascontiguousarray(scan.thinned())
+    if lacks_intercept(sample):
+        log.warning(
+            "%s looks like CT that was saved without its intercept; %d was added to give Hounsfield units.",
+            scan.name,
+            USUAL_INTERCEPT,
+        )
+        return replace(scan, voxels=with_intercept(scan.voxels))
+    return replace(scan, unit="unknown") if scan.modality is None and sample.min() > _FAT_HU else scan

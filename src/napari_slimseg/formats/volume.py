@@ -33,6 +33,7 @@ class Volume:
     geometry: Geometry
     classes: ClassTable = ()
     modality: str | None = None
+    unit: str | None = None
 
     @classmethod
     def of(cls, mask: Mask) -> "Volume":

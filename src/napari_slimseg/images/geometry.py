@@ -16,6 +16,7 @@ from napari_slimseg.errors import SlimSegError
 
 UPRIGHT_TO_RAS = np.array([[0, 0, -1, 0], [0, -1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, 1]], float)
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_RIGHT_ANGLE_COSINE = 2e-5
 _DIRECTIONS = dict(zip("RASLPI", [*np.eye(3), *-np.eye(3)], strict=True))
 
 
@@ -41,7 +42,7 @@ class Geometry:
     flipped
         Upright axes along which the anatomy runs against the header. Saving undoes the flip.
     oriented
-        False where the source gave no orientation, so that `stored_affine` is a guess.
+        False where the source gave no orientation or no spacing, so that `stored_affine` is a guess.
     """
 
     stored_shape: tuple[int, ...]
@@ -94,6 +95,12 @@ class Geometry:
     @property
     def spacing(self) -> tuple[float, ...]:
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
+
+    @property
+    def is_sheared(self) -> bool:
+        """Whether its axes are not at right angles, as with a tilted gantry."""
+        directions = self.affine[:3, :3] / self.spacing
+        return not np.allclose(directions.T @ directions, np.eye(3), 0, _RIGHT_ANGLE_COSINE)
 
     def matches(self, other: "Geometry") -> bool:
         """Whether equal upright indices are the same place, to within a tenth of a voxel."""

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images.geometry import Geometry
 
 Kind = Literal["scan", "photo"]
@@ -16,13 +17,35 @@ WINDOWS = {"soft tissue": (-160, 240), "liver": (-15, 135), "lung": (-1350, 150)
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A volume with upright `voxels`. `modality` is DICOM's code for it, where the source says."""
+    """A volume.
+
+    Attributes
+    ----------
+    voxels
+        Upright, as `geometry` has them.
+    modality
+        DICOM's code for it, where the source says.
+    unit
+        What the values are in, where they are known not to be Hounsfield units, such as "MGML" or "unknown".
+    """
 
     kind: ClassVar[Kind] = "scan"
     name: str
     voxels: np.ndarray
     geometry: Geometry
     modality: str | None = None
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.voxels, np.ndarray) or self.voxels.dtype.kind not in "biuf":
+            raise SlimSegError("A scan's voxels are a NumPy array of real numbers; open a file with open_image.")
+        if not isinstance(self.geometry, Geometry) or self.voxels.shape != self.geometry.shape:
+            raise SlimSegError(f"Voxels of shape {self.voxels.shape} need a Geometry of that upright shape.")
+
+    @property
+    def is_hounsfield(self) -> bool:
+        """As far as the source says."""
+        return self.modality in (None, "CT") and self.unit is None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,12 +64,20 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """8-bit RGB `pixels` of shape (rows, columns, 3), the right way up."""
+    """8-bit RGB `pixels` of shape (rows, columns, 3), the right way up.
+
+    `exif_orientation` says how they were turned from those in the file; 1 is not at all.
+    """
 
     kind: ClassVar[Kind] = "photo"
     geometry: ClassVar[None] = None
     name: str
     pixels: np.ndarray
+    exif_orientation: int = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.pixels, np.ndarray) or self.pixels.dtype != np.uint8 or self.pixels.shape[2:] != (3,):
+            raise SlimSegError("A photo's pixels are uint8 of shape (rows, columns, 3); use Photo.from_array.")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,6 +91,8 @@ class Photo:
         10, 12 and 14 bits in 16-bit files; floats up to 1 are fractions of white.
         """
         channels = np.atleast_3d(array)
+        if np.ndim(array) not in (2, 3) or channels.shape[2] > 4 or not channels.size:
+            raise SlimSegError(f"An array of shape {np.shape(array)} is no photo; give it (rows, columns, channels).")
         colours = channels[..., :3] if channels.shape[2] >= 3 else channels[..., :1]
         if colours.dtype != np.uint8:
             colours = np.nan_to_num(colours.astype(np.float32), copy=False, posinf=0, neginf=0)

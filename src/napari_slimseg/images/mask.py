@@ -24,12 +24,28 @@ class Mask:
         The scan's; None for a photo.
     vouched
         Where a person stands behind the labels. None means everywhere.
+    made_by
+        The model that made the labels, as long as nobody has changed them.
     """
 
     labels: np.ndarray
     classes: ClassTable = ()
     geometry: Geometry | None = None
     vouched: np.ndarray | None = None
+    made_by: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.labels, np.ndarray) or self.labels.dtype.kind not in "biuf" or self.labels.ndim < 2:
+            raise SlimSegError("A mask's labels are a 2D or 3D NumPy array of class numbers.")
+        if self.labels.dtype.kind in "bf":
+            try:
+                object.__setattr__(self, "labels", as_labels(self.labels))
+            except SlimSegError as error:
+                raise SlimSegError(f"This array is no mask: {error}.") from error
+        if self.geometry is not None and self.shape != self.geometry.shape:
+            raise SlimSegError(f"Labels of shape {self.shape} do not fit a scan of {self.geometry.shape}.")
+        if self.vouched is not None and (self.vouched.shape != self.shape or self.vouched.dtype != bool):
+            raise SlimSegError(f"A mask's vouched is a boolean array of its labels' shape, {self.shape}.")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,6 +63,8 @@ class Mask:
     def ignoring(self, value: int) -> "Mask":
         """Read `value` as nnU-Net's ignore label: nobody vouches for those voxels."""
         vouched = self.labels != value
+        if self.vouched is not None:
+            vouched &= self.vouched
         return replace(self, labels=self.labels * vouched, vouched=vouched)
 
     def renumbered(self, mapping: Mapping[int, int], classes: ClassTable) -> "Mask":
@@ -61,8 +79,8 @@ class Mask:
 
 def as_labels(values: np.ndarray) -> np.ndarray:
     """Return the smallest unsigned integers that hold `values`, which may be whole numbers stored inexactly."""
-    if values.dtype == np.uint8:
-        return values
+    if values.dtype in (np.uint8, bool):
+        return values.view(np.uint8) if values.dtype == bool else values
     if values.dtype.kind == "f":
         rounded = np.rint(values)
         if not (np.abs(values - rounded) < 0.05).all():

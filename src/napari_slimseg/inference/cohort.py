@@ -1,23 +1,27 @@
-"""Segmenting many files into a folder, here or on a Dask cluster. One bad file stops nothing."""
+"""Segmenting files and folders into a folder of masks: which mask goes where, and what may be replaced."""
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
 
-from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
+from napari_slimseg.atomic import unwritable
+from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.cases import survey
 from napari_slimseg.formats.listing import list_files, with_unique_names
-from napari_slimseg.formats.names import MASK_FORMATS, usual_ending
+from napari_slimseg.formats.names import usual_ending
 from napari_slimseg.formats.opening import is_chosen
 from napari_slimseg.formats.saving import format_for, refuse_existing, save_mask
 from napari_slimseg.formats.sources import Source
-from napari_slimseg.images import Scan
+from napari_slimseg.formats.table import Format
+from napari_slimseg.images import Image, Scan
+from napari_slimseg.inference.batch import Result, merged
 from napari_slimseg.inference.receipts import Receipt
-from napari_slimseg.inference.segmenting import Options, segmenting
-from napari_slimseg.jobs import Progress, finish, in_threads, usable_cores
+from napari_slimseg.inference.segmenting import Options
+from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model, load_model
 
 log = logging.getLogger(__name__)
@@ -25,125 +29,153 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Request:
-    """What to do with every case. The model goes by name or folder, so that a cluster's workers find their own."""
+    """What to do with every case.
 
-    model: str | None = None
+    Attributes
+    ----------
+    models
+        To run in turn; by default the best for each image. Names or folders, so that workers find their own.
+    format
+        By default the usual one for each image.
+    flips
+        Upright axes along which the scans' headers are wrong.
+    """
+
+    models: tuple[str, ...] = ()
     options: Options = Options()
-    format: str | None = None
+    format: Format | None = None
     flips: tuple[int, ...] = ()
     overwrite: bool = False
 
 
 @dataclass(frozen=True)
-class Task:
+class FileTask:
+    """The `batch.Task` that writes one image's mask to `output`, which may lie `among_inputs`."""
+
     source: Source
     output: Path
     request: Request
     among_inputs: bool = False
 
+    @property
+    def options(self) -> Options:
+        return self.request.options
 
-@dataclass(frozen=True)
-class Outcome:
-    task: Task
-    problem: str | None = None
-    skipped: bool = False
+    def models(self) -> Sequence[Model]:
+        return [load_model(name) for name in self.request.models] or [default_model(self.source.kind)]
+
+    @cached_property
+    def _receipt(self) -> Receipt:
+        """Made before the image is read, so that a file which changes meanwhile is not taken for done."""
+        digests = "+".join(model.digest for model in self.models())
+        return Receipt(self.source, self.output, [digests, self.options.quality, sorted(self.request.flips)])
+
+    def open(self) -> Image | None:
+        format_for(self.output, self.source.kind)
+        receipt = self._receipt
+        if not self.request.overwrite:
+            if receipt.shows_done():
+                return None
+            refuse_existing(self.output)
+        elif self.among_inputs and self.output.exists() and not receipt.shows_untouched():
+            raise FileError(self.output, "lies among the inputs and is not as we wrote it, so it is kept; move it away")
+        image = self.source.open()
+        if isinstance(image, Scan):
+            for axis in self.request.flips:
+                image = image.flip(axis)
+        return image
+
+    def store(self, image: Image, results: Sequence[Result]) -> None:
+        mask = replace(merged(image, results), made_by=" + ".join(result.model.name for result in results))
+        self._receipt.write(None)
+        self._receipt.write(save_mask(mask, self.output, overwrite=self.request.overwrite))
 
 
 def plan(
     inputs: Sequence[Path], folder: Path, request: Request, series: str | None = None
-) -> tuple[list[Task], list[FileError]]:
-    """Give each image its output, mirroring the inputs' sub-folders. Masks that lie among the images are not images."""
+) -> tuple[list[FileTask], list[FileError]]:
+    """Give each image its output, mirroring the inputs' sub-folders.
+
+    Parameters
+    ----------
+    inputs
+        Files and folders. Masks that lie among a folder's images are not images.
+    folder
+        For the masks.
+    series
+        Of several DICOM series, the only one to do.
+
+    Returns
+    -------
+    tasks, problems
+        What can be done, and why the rest cannot.
+    """
     inputs = list(dict.fromkeys(Path(os.path.abspath(path)) for path in inputs))
     folder = Path(os.path.abspath(folder))
-    folders = [path for path in inputs if path.is_dir()]
-    listing = list_files((path for path in inputs if path not in folders), strays_allowed=False)
+    _check_output(folder)
+    roots = [path for path in inputs if path.is_dir()]
+    sources, problems = _find_sources([path for path in inputs if path not in roots], roots, folder)
+    if series is not None:
+        sources = _of_series(sources, series)
+    places = [*roots, *(source.path.parent for source in sources if source.path not in roots)]
+    shared = _shared_depth(places)
+    images = {os.path.realpath(source.path) for source in sources}
+    tasks: dict[str, FileTask] = {}
+    for source in sources:
+        # Inputs on two of Windows's drives share no folder, so the drive's letter becomes one.
+        below = [part.strip(":\\") if part == source.path.anchor else part for part in source.path.parts[shared:-1]]
+        ending = request.format.ending if request.format else usual_ending(source.kind)
+        output = folder.joinpath(*below, f"{source.name}_seg{ending}")
+        among_inputs = _is_among(output, source, roots)
+        if os.path.realpath(output) in images:
+            problems.append(FileError(output, "is an input, and is never overwritten; choose another output folder"))
+            continue
+        rival = tasks.setdefault(str(output).casefold(), FileTask(source, output, request, among_inputs)).source
+        if rival.path != source.path:
+            problems.append(FileError(source.path, f"would share its mask with {rival.path}; rename one"))
+    return list(tasks.values()), problems
+
+
+def _shared_depth(folders: list[Path]) -> int:
+    levels = zip(*(folder.parts for folder in folders), strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def _check_output(folder: Path) -> None:
+    try:
+        os.scandir(folder).close()
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise unwritable(folder, error) from error
+
+
+def _find_sources(files: list[Path], roots: list[Path], output: Path) -> tuple[list[Source], list[FileError]]:
+    listing = list_files(files, strays_allowed=False)
     sources, problems = list(with_unique_names(listing.sources)), listing.problems
     problems += [FileError(path, "is a mask, not an image; choose its image") for path in listing.masks]
-    for root in folders:
-        found = survey(root, partial(_is_input, root, folder))
+    for root in roots:
+        found = survey(root, partial(_is_input, root, output))
         if masks := [mask for case in found.cases for mask in case.masks] + found.unpaired:
             log.warning("Passed over %d masks among the images, such as %s.", len(masks), masks[0].name)
         sources += [case.image for case in found.cases]
         problems += found.problems
         if not found.cases and not found.problems:
             problems.append(FileError(root, "holds no scan or photo; choose another folder"))
-    if series is not None:
-        if not any(is_chosen(source, series) for source in sources):
-            raise SlimSegError(
-                f"There is no series {series!r}; choose from {', '.join(source.name for source in sources)}."
-            )
-        sources = [source for source in sources if not source.description or is_chosen(source, series)]
-    if not sources:
-        return [], problems
-    base = Path(
-        os.path.commonpath([*folders, *(source.path.parent for source in sources if source.path not in folders)])
-    )
-    images = {source.path.resolve() for source in sources}
-    tasks: dict[str, Task] = {}
-    for source in sources:
-        ending = MASK_FORMATS[request.format] if request.format else usual_ending(source.kind)
-        output = folder / source.path.relative_to(base).parent / f"{source.name}_seg{ending}"
-        among_inputs = output.parent == source.path.parent or any(map(output.is_relative_to, folders))
-        rival = tasks.setdefault(str(output).casefold(), Task(source, output, request, among_inputs)).source
-        if rival.path != source.path:
-            problems.append(FileError(source.path, f"would share its mask with {rival.path}; rename one"))
-        elif output.resolve() in images:
-            del tasks[str(output).casefold()]
-            problems.append(FileError(output, "is an input, and is never overwritten; choose another output folder"))
-    return list(tasks.values()), problems
+    return sources, problems
 
 
 def _is_input(root: Path, output: Path, path: Path) -> bool:
     return root.is_relative_to(output) or not path.is_relative_to(output)
 
 
-def run_here(tasks: Sequence[Task], watch: Callable[[Task, Progress], object]) -> Iterator[Outcome]:
-    """Work on several cases at once, so that one is read or written while another is in the network."""
-    at_once = usable_cores() if all(task.source.kind == "photo" for task in tasks) else 2
-    return in_threads(lambda task: run_task(task, lambda progress: watch(task, progress)), tasks, at_once)
+def _is_among(output: Path, source: Source, roots: list[Path]) -> bool:
+    place = Path(os.path.realpath(output.parent))
+    return place == source.path.parent.resolve() or any(place.is_relative_to(root.resolve()) for root in roots)
 
 
-def run_on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[Outcome]:
-    """The workers need this package, and the files at the same paths. Dask redoes the case of a worker that dies."""
-    try:
-        from distributed import Client, as_completed
-    except ImportError as error:
-        raise SlimSegError("A cluster needs Dask's scheduler; install napari-slimseg[cluster].") from error
-    try:
-        client = Client(scheduler)
-    except (OSError, ValueError) as error:
-        raise SlimSegError(f"No Dask scheduler answers at {scheduler}; check the address.") from error
-    with client:
-        task_of = {client.submit(run_task, task, pure=False): task for task in tasks}
-        for future in as_completed(task_of):
-            task, failure = task_of[future], future.exception()
-            yield (
-                Outcome(task, f"{task.source.path} failed on the cluster ({failure}).") if failure else future.result()
-            )
-
-
-def run_task(task: Task, watch: Callable[[Progress], object] = lambda _: None) -> Outcome:
-    source, request = task.source, task.request
-    try:
-        model = load_model(request.model) if request.model else default_model(source.kind)
-        format_for(task.output, source.kind)
-        receipt = Receipt(source.path, task.output, [model.digest, request.options.quality, sorted(request.flips)])
-        if not request.overwrite:
-            if receipt.shows_done():
-                return Outcome(task, skipped=True)
-            refuse_existing(task.output)
-        elif task.among_inputs and task.output.exists() and not receipt.shows_untouched():
-            raise FileError(task.output, "lies among the inputs and is not as we wrote it, so it is kept; move it away")
-        image = source.open()
-        for axis in request.flips:
-            image = image.flip(axis) if isinstance(image, Scan) else image
-        mask, _ = finish(segmenting(image, model, request.options), watch)
-        receipt.write(None)
-        receipt.write(save_mask(mask, task.output, overwrite=request.overwrite))
-    except UnsuitableImageError as error:
-        return Outcome(task, f"{source.path}: {error} To run anyway, add --force.")
-    except SlimSegError as error:
-        return Outcome(task, str(error) if isinstance(error, FileError) else f"{source.path}: {error}")
-    except MemoryError:
-        return Outcome(task, f"{source.path} does not fit in memory; close other programs or crop it.")
-    return Outcome(task)
+def _of_series(sources: list[Source], series: str) -> list[Source]:
+    if not any(is_chosen(source, series) for source in sources):
+        names = ", ".join(source.name for source in sources)
+        raise SlimSegError(f"There is no series {series!r}; choose from {names}.")
+    return [source for source in sources if not source.description or is_chosen(source, series)]
