@@ -25,7 +25,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from napari_slimseg import open_image, save_mask, segment
 from napari_slimseg.images import Image
-from napari_slimseg.inference.cleanup import remove_islands
+from napari_slimseg.inference.cleanup import clean_up
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import runtime_for
 from napari_slimseg.jobs import in_threads, runs_of, usable_cores
@@ -70,7 +70,7 @@ def network_stages(image: Image) -> None:
 
     show("to the grid", resample)
     show("network", lambda: everywhere(lambda plane: prediction.fill(runtime, plane), planes), a_plane * len(planes))
-    show("clean-up", lambda: remove_islands(prediction.probabilities.copy(), model.card))
+    show("clean-up", lambda: clean_up(prediction.probabilities.copy(), model.card))
     show("back to the image", paint)
 
 

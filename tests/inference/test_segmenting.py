@@ -126,6 +126,7 @@ def test_a_flip_mends_a_wrong_header_and_is_undone_on_saving(ct, ct_mask):
         (lambda ct: replace(ct, voxels=(ct.voxels - ct.voxels.mean()) / ct.voxels.std()), "Hounsfield"),
         (lambda ct: replace(ct, voxels=ct.voxels + 1024), "Hounsfield"),
         (lambda ct: replace(ct, modality="MR"), "modality MR"),
+        (lambda ct: replace(ct, unit="mg/mL"), "a map in mg/mL"),
         (lambda ct: upright_scan(ct.voxels, (0.003,) * 3), "voxel spacing"),
         (lambda ct: Photo.from_array("slice", ct.voxels[20].clip(0, 255)), "is a photo"),
     ],
@@ -146,6 +147,14 @@ def test_a_second_lesion_is_kept(lesion):
     photo, truth = lesion
     labels = segment(Photo("two", np.hstack([photo.pixels, photo.pixels[::-1]]))).labels
     assert min(dice(labels[:, :800] > 0, truth), dice(labels[::-1, 800:] > 0, truth)) > 0.7
+
+
+def test_a_sure_second_lesion_is_kept_however_small(lesion):
+    photo, truth = lesion
+    pixels = photo.pixels.copy()
+    pixels[:200, :267] = pixels[::3, ::3]
+    labels = segment(Photo("two", pixels)).labels
+    assert dice(labels[:200, :267] > 0, truth[::3, ::3]) > 0.7
 
 
 def test_two_models_disagree_only_on_classes_that_both_know(ct, ct_mask):

@@ -6,7 +6,7 @@ from napari_slimseg.images import Photo
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime
 from napari_slimseg.models.card import Card
-from napari_slimseg.models.exporter import export_graph
+from napari_slimseg.models.exporter import export_graphs
 from napari_slimseg.models.grid import PhotoGrid, place
 from napari_slimseg.models.model import Model
 from napari_slimseg.networks.architectures import ARCHITECTURES
@@ -46,7 +46,7 @@ def test_backward_odd_sizes_saving_and_growing(name, tmp_path):
 )
 def test_the_exported_graph_is_the_same_network(name, tmp_path):
     model = saved(build_network(ARCHITECTURES[name], 3, 2, SIZE), name, tmp_path)
-    export_graph(model)
+    export_graphs(model)
     noise = place(
         Photo("noise", np.random.default_rng(0).integers(256, size=(*SIZE, 3), dtype=np.uint8)), model.card.grid
     )

@@ -187,6 +187,14 @@ def test_bad_lessons_end_in_a_message_and_leave_nothing(lesion, ct, ct_mask, use
     assert not user_folder.exists()
 
 
+def test_drawn_tumours_go_into_the_class_that_they_lie_inside():
+    labels = torch.tensor(ball(ORGAN_GRID.size, (80, 90), 40)).to(torch.uint8).repeat(4, 1, 1) * 3
+    inputs = labels[:, None].repeat(1, 5, 1, 1) / 6
+    recipe = RECIPES["liver"].changed(tumours=1, decoys=0)
+    assert augment(inputs, labels, ORGAN_GRID, recipe, 0, [(3, 1)])[1].unique().tolist() == [0, 1, 3]
+    assert augment(inputs, labels, ORGAN_GRID, recipe, 0)[1].unique().tolist() == [0, 3]
+
+
 def test_a_diverging_loss_ends_in_a_message(cases, tmp_path):
     with pytest.raises(SlimSegError, match="diverged"):
         finish(

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -45,7 +45,7 @@ def train(
 
     data = read_dataset(dataset)
     changes = dict(map(_setting, settings or ())) | ({"architecture": architecture} if architecture else {})
-    of_recipe = {key: changes.pop(key) for key in list(changes) if key in Recipe.model_fields}
+    of_recipe: dict[str, Any] = {key: changes.pop(key) for key in list(changes) if key in Recipe.model_fields}
     if minutes is not None:
         of_recipe = {"minutes": minutes} | of_recipe
     kind = data.cases[0].image.kind
@@ -55,7 +55,7 @@ def train(
     start: Model | Architecture = (
         load_model(parent) if parent else find_architecture(base.adjusted(**of_recipe).architecture).changed(**changes)
     )
-    request = Request.of(start, kind, name="", output=output, device=device, recipe=base, **of_recipe)
+    request = Request.of(start, kind, output=output, device=device, recipe=base, **of_recipe)
 
     # Folders go by their last name only, since cards are shared and paths may name people.
     options = {

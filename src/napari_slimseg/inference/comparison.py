@@ -11,7 +11,22 @@ from napari_slimseg.models.model import Model
 
 
 def comparing(image: Image, first: Model, second: Model, options: Options) -> Job[np.ndarray]:
-    """Return 1 where their masks differ. A voxel in a class that only one of them knows is no disagreement."""
+    """Run two models, and find where their masks differ.
+
+    Parameters
+    ----------
+    image
+        A scan or a photo.
+    first, second
+        Their classes are matched by name. A voxel in a class that only one of them knows is no disagreement.
+    options
+        For both.
+
+    Returns
+    -------
+    numpy.ndarray
+        1 where they disagree, in the image's shape.
+    """
     classes, mapping = merge_by_name(first.card.classes, second.card.classes)
     shared = [entry.value for entry in first.card.classes if entry.value in mapping.values()]
     if not shared:

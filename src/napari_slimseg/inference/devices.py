@@ -13,7 +13,18 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
 def resolve_device(device: str) -> str:
-    """Return the device to use. A GPU that was asked for but is absent becomes the CPU, with a notice."""
+    """Decide where to run.
+
+    Parameters
+    ----------
+    device
+        One of `DEVICES`. A GPU that was asked for but is absent becomes the CPU, with a notice.
+
+    Returns
+    -------
+    str
+        "cpu", "cuda" or "mps".
+    """
     if device not in DEVICES:
         raise SlimSegError(f"There is no device {device!r}; choose from {', '.join(DEVICES)}.")
     if device == "auto":

@@ -1,6 +1,6 @@
 """The "best" quality: four views of each input, through both families where both are shipped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -9,14 +9,15 @@ import numpy as np
 
 from napari_slimseg.inference.runtimes import runtime_for
 from napari_slimseg.models.arrays import Array
-from napari_slimseg.models.grid import Placement
+from napari_slimseg.models.grid import FULL_SCALE, Placement
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import shipped_models
 
 # Changes maps with the given library; a direction of -1 changes them back.
 View = Callable[[ModuleType, Array, int], Array]
 
-_LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + 0.1)
+_ROUNDED_AWAY = 0.1  # What a probability of 0 in 255 counts as.
+_LOGARITHMS = np.log(np.arange(FULL_SCALE + 1, dtype=np.float32) + _ROUNDED_AWAY)
 
 
 def _mirrored(axes: tuple[int, ...], xp: ModuleType, maps: Array, _direction: int) -> Array:
@@ -44,14 +45,15 @@ class Ensemble:
     def __init__(self, model: Model, device: str) -> None:
         job = model.card.grid, model.card.classes
         alike = [other for other in shipped_models() if (other.card.grid, other.card.classes) == job]
-        self.members = [runtime_for(member, device) for member in (alike if model in alike else [model])]
+        members = alike if model in alike else [model]
+        self.members = [runtime_for(member, device) for member in members]
         self.views = _VIEWS[model.card.grid.kind]
         self.batch, self.threaded = self.members[0].batch, self.members[0].threaded
 
-    def __call__(self, placement: Placement, planes: range) -> np.ndarray:
-        opinions = [
+    def __call__(self, placement: Placement, planes: Sequence[int]) -> np.ndarray:
+        results = [
             view(np, member(_seen_in(view, placement), planes), -1) for member in self.members for view in self.views
         ]
         # The geometric mean is as confident as one model is, which the clean-up relies on.
-        agreed = np.exp(np.mean([_LOGARITHMS.take(opinion) for opinion in opinions], 0))
-        return np.asarray(agreed * (255 / agreed.sum(1, keepdims=True)) + 0.5, np.uint8)
+        agreed = np.exp(np.mean([_LOGARITHMS.take(result) for result in results], 0))
+        return np.asarray(agreed * (FULL_SCALE / agreed.sum(1, keepdims=True)) + 0.5, np.uint8)

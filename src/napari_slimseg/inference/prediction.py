@@ -37,12 +37,14 @@ class Prediction:
 
     @classmethod
     def empty(cls, image: Image, card: Card) -> "Prediction":
+        """One for an image and a model's card, which nothing is known of yet."""
         placement = place(image, card.grid)
         shape = (placement.slices.cells, len(card.classes) + 1, *card.grid.size)
         return cls(card.classes, placement, np.zeros(shape, np.uint8))
 
-    def fill(self, runtime: Runtime, planes: range) -> None:
-        self.probabilities[planes.start : planes.stop] = runtime(self.placement, planes)
+    def fill(self, runtime: Runtime, planes: Sequence[int]) -> None:
+        """Run the first or only network on some planes."""
+        self.probabilities[list(planes)] = runtime(self.placement, planes)
 
     @property
     def _slice_shape(self) -> tuple[int, int]:
@@ -63,6 +65,7 @@ class Prediction:
         return runs_of(max(1, _CHUNK_PIXELS // math.prod(self._slice_shape)), self.placement.slices.length)
 
     def blank(self, count: int) -> np.ndarray:
+        """Empty labels for so many of the image's slices."""
         highest = max(entry.value for entry in self.classes)
         return np.zeros((count, *self._slice_shape), np.min_scalar_type(highest))
 
@@ -84,13 +87,14 @@ class Prediction:
         return (down, across), rows[down] @ np.tensordot(depth, maps, 1) @ columns[across].T
 
     def one_slice(self, runtime: Runtime, index: int) -> np.ndarray:
-        """One axial slice's labels, at once. Without its neighbours, stray islands cannot be told and stay."""
+        """One axial slice's labels, at once. A second stage and the clean-up need its neighbours, and are left out."""
         self.fill(runtime, self.placement.slices.cells_around(index))
         labels = self.blank(1)
         self.paint(range(index, index + 1), labels)
         return labels.reshape(labels.shape[1:])
 
     def output_for(self, name: str) -> int | None:
+        """A class's place on axis 1 of `probabilities`; None if the model lacks it."""
         return next(
             (output for output, entry in enumerate(self.classes, 1) if name_key(entry.name) == name_key(name)), None
         )
@@ -114,7 +118,20 @@ class Prediction:
         return None if output is None else self.at(self.probabilities[:, output], indices) / np.float32(FULL_SCALE)
 
     def above(self, output: int, threshold: float) -> np.ndarray:
-        """Where a class is likelier than `threshold`, as (slices, rows, columns)."""
+        """Find where a class is likelier than a threshold.
+
+        Parameters
+        ----------
+        output
+            The class's, from `output_for`.
+        threshold
+            A probability from 0 to 1.
+
+        Returns
+        -------
+        numpy.ndarray
+            Boolean, as the image's (slices, rows, columns). A photo has one slice.
+        """
         region = np.zeros((self.placement.slices.length, *self._slice_shape), bool)
 
         def fill(slices: range) -> None:
@@ -144,6 +161,7 @@ class Prediction:
         return np.asarray(np.minimum(2 * second.astype(np.uint16), FULL_SCALE), np.uint8)
 
     def doubt_by_slice(self) -> np.ndarray:
+        """The sum of `doubt` at each of the image's slices."""
         slices = self.placement.slices
         return np.interp(slices.to_cells(np.arange(slices.length)), range(slices.cells), self.doubt.sum((1, 2)))
 

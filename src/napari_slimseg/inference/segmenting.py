@@ -3,17 +3,17 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from typing import Literal
 
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.inference.cleanup import clean_up
 from napari_slimseg.inference.ensemble import Ensemble
+from napari_slimseg.inference.passes import NETWORKS_DONE, STAGE, in_one_stage, in_two_stages
 from napari_slimseg.inference.prediction import Prediction
-from napari_slimseg.inference.runtimes import Runtime, runtime_for
+from napari_slimseg.inference.runtimes import Runtime, refiner_for, runtime_for
 from napari_slimseg.inference.suitability import check_suitable
-from napari_slimseg.jobs import Job, Progress, finish, in_threads, runs_of, usable_cores
+from napari_slimseg.jobs import Job, Progress, finish, in_threads, usable_cores
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model, load_model
 
@@ -54,6 +54,16 @@ def segment(
         "best" averages four views and, for a shipped model, both families. It is several times slower.
     force
         Run even if the image does not suit the model, in place of raising `UnsuitableImageError`.
+
+    Returns
+    -------
+    Mask
+        On the image's own grid, with the model's classes.
+
+    Examples
+    --------
+    >>> mask = segment(open_image("scan.nii.gz"), "ct-liver-d2mlp")
+    >>> save_mask(mask, "scan_seg.nii.gz")
     """
     if not isinstance(model, Model):
         model = default_model(image.kind) if model is None else load_model(model)
@@ -63,28 +73,47 @@ def segment(
 def segmenting(
     image: Image, model: Model, options: Options, preview: Callable[[Prediction, Runtime], object] | None = None
 ) -> Job[tuple[Mask, Prediction]]:
-    """`preview` may fill and show a part of the prediction before the rest is begun."""
+    """`segment` as a job.
+
+    Parameters
+    ----------
+    image, model, options
+        See `segment`.
+    preview
+        May fill and show a part of the prediction before the rest is begun.
+
+    Returns
+    -------
+    mask : Mask
+    prediction : Prediction
+        The probabilities behind it.
+    """
     runtime = checked_runtime(image, model, options)
     threads = options.threads or usable_cores()
     prediction = Prediction.empty(image, model.card)
     if preview:
         preview(prediction, runtime)
-    batches = runs_of(runtime.batch, prediction.placement.slices.cells)
-    filled = in_threads(partial(prediction.fill, runtime), batches, threads if runtime.threaded else 1)
-    for done, _ in enumerate(filled, 1):
-        yield Progress("Segmenting", 0.9 * done / len(batches))
+    network_threads = threads if runtime.threaded else 1
+    if model.card.refinement and image.kind == "scan":
+        refiner = refiner_for(model, options.device)
+        every_plane = options.quality == "best"
+        yield from in_two_stages(prediction, model.card, runtime, refiner, network_threads, every_plane=every_plane)
+    else:
+        yield from in_one_stage(prediction, runtime, network_threads)
     clean_up(prediction.probabilities, model.card)
 
-    labels, chunks = prediction.blank(prediction.placement.slices.length), prediction.chunks()
+    labels = prediction.blank(prediction.placement.slices.length)
+    chunks = prediction.chunks()
     painted = in_threads(lambda chunk: prediction.paint(chunk, labels[chunk.start : chunk.stop]), chunks, threads)
     for done, _ in enumerate(painted, 1):
-        yield Progress("Segmenting", 0.9 + 0.1 * done / len(chunks))
+        yield Progress(STAGE, NETWORKS_DONE + (1 - NETWORKS_DONE) * done / len(chunks))
     if not labels.any():
         log.warning("%s found nothing in %s; the mask is empty.", model.name, image.name)
-    return Mask(labels.reshape(image.shape), model.card.classes, image.geometry), prediction
+    return Mask(labels.reshape(image.shape), model.card.classes, image.geometry, made_by=model.name), prediction
 
 
 def checked_runtime(image: Image, model: Model, options: Options) -> Runtime:
+    """The runtime that `options` ask for. Unless they force it, an unsuitable image raises `UnsuitableImageError`."""
     if not options.force:
         check_suitable(image, model)
     if options.quality == "best":

@@ -9,6 +9,7 @@ from napari_slimseg.models.model import Model
 
 # A scan's width, as a multiple of what the model's grid spans, outside of which its spacing must be wrong.
 _PLAUSIBLE_WIDTH = (1 / 8, 4)
+_MAYBE_HOUNSFIELD = (None, "unknown")
 # CT has this share of its voxels in fat or air, and that in tissue, and next to none above what 12 bits hold.
 _FAT_HU, _LEAST_FAT = -25, 0.02
 _TISSUE_HU, _LEAST_TISSUE = 10, 0.002
@@ -28,11 +29,15 @@ def _objection(image: Image, model: Model) -> str | None:
             return None
         return f"is a {image.kind}, but {model.name} is for {grid.kind}s; choose another model"
     if not image.geometry.oriented:
-        return "has no orientation in its header, so left and right may be swapped; check how it lies"
+        return (
+            "has no orientation or no voxel spacing in its header, so left and right may be swapped; check how it lies"
+        )
     if modality and image.modality not in (None, modality):
         return f"has modality {image.modality}, but {model.name} is for {modality}; choose a series of that kind"
     if modality != "CT":
         return None
+    if image.unit not in _MAYBE_HOUNSFIELD:
+        return f"is a map in {image.unit}, not in Hounsfield units, which {model.name} needs; open the original CT"
     if not looks_like_hounsfield(image):
         sample = image.thinned()
         return (
@@ -51,7 +56,7 @@ def modality_of(image: Image) -> str | None:
     if not isinstance(image, Scan):
         return None
     if image.modality in (None, "CT"):
-        return "CT" if looks_like_hounsfield(image) else None
+        return "CT" if image.unit in _MAYBE_HOUNSFIELD and looks_like_hounsfield(image) else None
     return image.modality
 
 

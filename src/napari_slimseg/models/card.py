@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from napari_slimseg.images import ClassTable
 from napari_slimseg.models.grid import Grid
-from napari_slimseg.networks.architectures import Architecture
+from napari_slimseg.networks.architectures import Architecture, RefinerSettings
 from napari_slimseg.settings import Settings
 
 MOST_CLASSES = 254
@@ -77,6 +77,34 @@ class LookAlikeRule(Settings):
 Rule = Annotated[IslandRule | LookAlikeRule, Field(discriminator="rule")]
 
 
+class Refinement(Settings):
+    """A second stage: a 3D network on a crop around some classes, on the grid's rows and columns.
+
+    Attributes
+    ----------
+    classes
+        The values of the classes that it refines, in the order of its outputs.
+    slice_mm
+        The spacing of the crop's slices.
+    margin_mm
+        How far the crop reaches beyond what the first pass found of those classes.
+    weight
+        Its share in the geometric mean of both stages.
+    floor
+        Added to its probabilities, so that a first pass that is sure, as one that was corrected becomes, overrules it.
+    first_pass_mm
+        The first pass may skip planes, as long as those that it sees are at most this far apart.
+    """
+
+    architecture: RefinerSettings
+    classes: tuple[int, ...] = Field(min_length=1)
+    slice_mm: float = Field(ge=0.5)
+    margin_mm: float = Field(ge=0, le=100)
+    weight: Share
+    floor: float = Field(gt=0, le=1)
+    first_pass_mm: float = Field(ge=0)
+
+
 class Card(Settings):
     """Format version 2. `napari_slimseg.models.migration` reads earlier ones.
 
@@ -88,8 +116,10 @@ class Card(Settings):
         The input's size, spacing and normalisation.
     classes
         The network has one output for each, in this order. Background's logit is always 0.
+    refinement
+        The second stage, if there is one.
     cleanup
-        All that is done to the network's result, in this order.
+        All that is done to the networks' result, in this order.
     scores
         The first is the headline.
     priority
@@ -102,6 +132,7 @@ class Card(Settings):
     modality: str | None = None
     grid: Grid
     classes: ClassTable = Field(min_length=1, max_length=MOST_CLASSES)
+    refinement: Refinement | None = None
     cleanup: tuple[Rule, ...] = ()
     parent: str | None = None
     data: str = ""
@@ -126,6 +157,12 @@ class Card(Settings):
         """The values of the classes that were learned from a few slices only."""
         return tuple(rule.value for rule in self.cleanup if isinstance(rule, LookAlikeRule))
 
+    @property
+    def refined_outputs(self) -> tuple[int, ...]:
+        """The first pass's output for each class of the second stage. Background's is 0."""
+        values = [0, *(entry.value for entry in self.classes)]
+        return tuple(map(values.index, self.refinement.classes)) if self.refinement else ()
+
     def component_group(self, value: int) -> tuple[int, ...]:
         """A class value, followed by those of the classes that lie inside it, however deep."""
         group = [value]
@@ -140,6 +177,8 @@ class Card(Settings):
             raise ValueError("two classes have the same value")
         if not values.issuperset(rule.value for rule in self.cleanup):
             raise ValueError("a clean-up rule is for a class that the model lacks")
+        if self.refinement and not (self.grid.kind == "scan" and values.issuperset(self.refinement.classes)):
+            raise ValueError("a second stage needs a grid for scans, and classes that the model has")
         if not all(entry.inside in {None, *values} - {entry.value} for entry in self.classes):
             raise ValueError("a class can only lie inside another class of the model")
         return self

@@ -1,4 +1,4 @@
-"""The process that `napari_slimseg.models.graph.exporting` starts to write a model's ONNX graph.
+"""The process that `napari_slimseg.models.graph.exporting` starts to write a model's ONNX graphs.
 
 The graph refers to the weights by name and holds none. It cannot go stale against them, adds almost
 nothing to a model's size, and a fine-tuned model simply copies its parent's.
@@ -7,6 +7,7 @@ nothing to a model's size, and a fine-tuned model simply copies its parent's.
 import logging
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx
@@ -17,18 +18,29 @@ from napari_slimseg.models.model import Model
 from napari_slimseg.networks.build import Probabilities
 
 
-def export_graph(model: Model) -> None:
-    network = Probabilities(model.network()).eval().requires_grad_(False)
-    grid = model.card.grid
+def export_graphs(model: Model) -> None:
+    """Write the graph of each of a saved model's networks into its folder."""
+    grid, refinement = model.card.grid, model.card.refinement
+    _export(model.network(), torch.zeros(1, grid.channels, *grid.size), {}, model.graph)
+    if refinement:
+        multiples = refinement.architecture.multiple
+        sides = {axis: step * torch.export.Dim(f"side{axis}", min=2) for axis, step in enumerate(multiples, 2)}
+        example = torch.zeros(1, 3, *(step * count for count, step in enumerate(multiples, 3)))
+        _export(model.refiner(), example, sides, model.refiner_graph)
+
+
+def _export(segmenter: torch.nn.Module, example: torch.Tensor, free_sides: Mapping[int, object], path: Path) -> None:
+    network = Probabilities(segmenter).eval().requires_grad_(False)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         # Optimising would fold weights into each other under new names. The runtime does that as it loads.
         program = torch.onnx.export(
-            network, (torch.zeros(1, grid.channels, *grid.size),), input_names=["images"], optimize=False, verbose=False
+            network, (example,), input_names=["images"], dynamic_shapes=(free_sides,), optimize=False, verbose=False
         )
     assert program is not None
     proto = program.model_proto
-    graph, weights = proto.graph, network.state_dict()
+    graph = proto.graph
+    weights = network.state_dict()
     for tensor in graph.initializer:
         if tensor.name in weights:
             tensor.ClearField("raw_data")
@@ -38,8 +50,8 @@ def export_graph(model: Model) -> None:
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
         del part.metadata_props[:]
-    write_bytes(model.graph, proto.SerializeToString())
+    write_bytes(path, proto.SerializeToString())
 
 
 if __name__ == "__main__":
-    export_graph(Model.read(Path(sys.argv[1])))
+    export_graphs(Model.read(Path(sys.argv[1])))

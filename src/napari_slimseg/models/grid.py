@@ -78,6 +78,16 @@ class ScanGrid(Settings):
         tails = _ramp(values, lowest, low) + _ramp(values, high, highest)
         return _TAIL * tails + (1 - 2 * _TAIL) * _ramp(values, low, high)
 
+    def level(self, value: float) -> float:
+        """`normalised`, for one value."""
+        return float(self.normalised(np.array(value)))
+
+    @property
+    def level_per_unit(self) -> float:
+        """How much the input rises for one unit within the window."""
+        low, high = self.window
+        return (self.level(high) - self.level(low)) / (high - low)
+
     @property
     def channels(self) -> int:
         return len(self.context_mm)
@@ -153,6 +163,8 @@ class Placement:
     plane
         Gives a plane as whole numbers up to 255, of shape (colours, rows, columns). Each is resampled when first
         asked for, so that one slice's result need not wait for the whole scan.
+    plane_mm
+        The distance from one plane to the next; 0 for a photo.
     """
 
     slices: Axis
@@ -160,6 +172,7 @@ class Placement:
     columns: Axis
     context: np.ndarray
     plane: Callable[[int, Arrays], Array]
+    plane_mm: float = 0
 
     def planes(self) -> np.ndarray:
         return np.stack([self.plane(index, HOST) for index in range(self.slices.cells)])
@@ -191,7 +204,19 @@ def kept_planes(planes: np.ndarray) -> Callable[[int, Arrays], Array]:
 
 
 def place(image: Image, grid: Grid) -> Placement:
-    """Put an image on a grid. One of the other kind is made to fit, for users who run a model anyway."""
+    """Put an image on a grid.
+
+    Parameters
+    ----------
+    image
+        One of the other kind than the grid's is made to fit, for users who run a model anyway.
+    grid
+        A model's.
+
+    Returns
+    -------
+    Placement
+    """
     if isinstance(image, Photo):
         return _place_photo(image, grid)
     if isinstance(grid, PhotoGrid):
@@ -233,12 +258,14 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
             levels = resampled * (FULL_SCALE / (high - low))
         return xp.asarray(levels + 0.5, dtype=xp.uint8)[None]
 
-    return Placement(slices, rows, columns, np.array(grid.context_mm) / (slice_mm * group), plane)
+    plane_mm = slice_mm * group
+    return Placement(slices, rows, columns, np.array(grid.context_mm) / plane_mm, plane, plane_mm)
 
 
 def _axes_around_body(scan: Scan, grid: ScanGrid) -> tuple[Axis, Axis]:
     tissue = scan.thinned() > max(_TISSUE_HU, grid.window[0])
-    lengths, spacing = np.array(scan.shape[1:]), np.array(scan.geometry.spacing[1:])
+    lengths = np.array(scan.shape[1:])
+    spacing = np.array(scan.geometry.spacing[1:])
     starts, ends = np.transpose([_bulk(tissue.sum((0, 2))), _bulk(tissue.sum((0, 1)))]) * lengths
     body_mm = np.minimum((ends - starts) * _WIDTH_PER_BULK, lengths) * spacing
     steps = max(grid.pixel_mm, *(body_mm / grid.size)) / spacing

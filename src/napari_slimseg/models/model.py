@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -19,20 +19,28 @@ from napari_slimseg.models.migration import card_from
 from napari_slimseg.settings import first_fault
 
 if TYPE_CHECKING:
-    from napari_slimseg.networks.build import Segmenter
+    from torch.nn import Module
+
+    from napari_slimseg.networks import Refiner, Segmenter
+
+Network = TypeVar("Network", bound="Module")
 
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 _LARGEST_CARD_BYTES = 1 << 20
+_REFINER = "refiner."  # Starts the names of the second stage's weights.
 _REMEDY = "copy the model folder again"
 
 
 @dataclass(frozen=True)
 class Model:
+    """A saved model: its `folder`, and the `card` in it."""
+
     folder: Path
     card: Card = field(hash=False)
 
     @classmethod
     def read(cls, folder: Path) -> "Model":
+        """Read the card in `folder`, of any format version, or raise `FileError`."""
         path = folder / CARD
         if not (path.is_file() and (folder / WEIGHTS).is_file()):
             raise FileError(folder, f"is not a SlimSeg model, which is a folder with {CARD} and {WEIGHTS}; choose one")
@@ -49,8 +57,15 @@ class Model:
         except (ValueError, RecursionError) as error:
             raise FileError(path, f"is not a valid model card ({error}); {_REMEDY}") from error
 
-    def write(self, weights: Mapping[str, np.ndarray]) -> None:
-        """Kernels are kept at half precision. The card comes last, since it makes the folder a model."""
+    def write(self, weights: Mapping[str, np.ndarray], refiner: Mapping[str, np.ndarray] | None = None) -> None:
+        """Save the model. The card comes last, since it makes the folder a model.
+
+        Parameters
+        ----------
+        weights, refiner
+            Those of the first stage and of any second, by name. Kernels are kept at half precision.
+        """
+        weights = {**weights, **{_REFINER + name: value for name, value in (refiner or {}).items()}}
         compact = {
             name: np.asarray(value, np.float16 if value.ndim > 1 else None, "C") for name, value in weights.items()
         }
@@ -68,7 +83,7 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Equal for two models that give the same masks."""
-        behaviour = self.card.model_dump_json(include={"architecture", "grid", "classes", "cleanup"})
+        behaviour = self.card.model_dump_json(include={"architecture", "grid", "classes", "refinement", "cleanup"})
         return hashlib.sha256(behaviour.encode() + (self.folder / WEIGHTS).read_bytes()).hexdigest()[:16]
 
     @property
@@ -81,18 +96,40 @@ class Model:
             card.grid.channels,
             len(card.classes),
         ]
-        return self.folder / f"graph-{hashlib.sha256(json.dumps(layout).encode()).hexdigest()[:12]}.onnx"
+        return self._graph_of(layout)
+
+    @property
+    def refiner_graph(self) -> Path:
+        """Where the graph of a two-stage model's second network is."""
+        assert self.card.refinement
+        return self._graph_of([self.card.refinement.architecture.model_dump(), len(self.card.refinement.classes)])
 
     @property
     def graphs(self) -> list[Path]:
         """Where the graph of each of its networks is."""
-        return [self.graph]
+        return [self.graph, self.refiner_graph] if self.card.refinement else [self.graph]
+
+    def _graph_of(self, layout: object) -> Path:
+        return self.folder / f"graph-{hashlib.sha256(json.dumps(layout).encode()).hexdigest()[:12]}.onnx"
 
     def weights(self) -> dict[str, np.ndarray]:
+        """Those of the first or only network, by name."""
+        return self._checked({name: value for name, value in self._stored().items() if not name.startswith(_REFINER)})
+
+    def refiner_weights(self) -> dict[str, np.ndarray]:
+        """Those of the second network, by name; none for a model of one stage."""
+        stored = self._stored()
+        return self._checked(
+            {name.removeprefix(_REFINER): stored[name] for name in stored if name.startswith(_REFINER)}
+        )
+
+    def _stored(self) -> dict[str, np.ndarray]:
         try:
-            stored = safetensors.numpy.load((self.folder / WEIGHTS).read_bytes())
+            return safetensors.numpy.load((self.folder / WEIGHTS).read_bytes())
         except (safetensors.SafetensorError, OSError, KeyError) as error:
             raise FileError(self.folder / WEIGHTS, f"is damaged ({error}); {_REMEDY}") from error
+
+    def _checked(self, stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         weights = {
             name: value.astype(np.float32) if value.dtype.kind == "f" else value for name, value in stored.items()
         }
@@ -101,17 +138,29 @@ class Model:
         return weights
 
     def network(self) -> "Segmenter":
-        """Build the torch network, in evaluation mode."""
-        import torch
-
-        from napari_slimseg.networks.build import build_network
+        """Build the first or only network in torch, in evaluation mode."""
+        from napari_slimseg.networks import build_network
 
         card = self.card
+        build = partial(build_network, card.architecture, card.grid.channels, len(card.classes), card.grid.size)
+        return self._loaded(build, self.weights())
+
+    def refiner(self) -> "Refiner":
+        """Build a two-stage model's second network in torch, in evaluation mode."""
+        from napari_slimseg.networks import Refiner
+
+        refinement = self.card.refinement
+        assert refinement
+        return self._loaded(partial(Refiner, refinement.architecture, len(refinement.classes)), self.refiner_weights())
+
+    def _loaded(self, build: Callable[[], Network], weights: Mapping[str, np.ndarray]) -> Network:
+        import torch
+
         # On the meta device, a card that claims a huge network allocates nothing.
         with torch.device("meta"):
-            network = build_network(card.architecture, card.grid.channels, len(card.classes), card.grid.size)
+            network = build()
         try:
-            network.load_state_dict({name: torch.tensor(value) for name, value in self.weights().items()}, assign=True)
+            network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()}, assign=True)
         except RuntimeError as error:
             raise FileError(self.folder, f"has weights that do not fit its card; {_REMEDY}") from error
         return network.eval()

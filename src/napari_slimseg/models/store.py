@@ -22,10 +22,12 @@ _LOCK = ".lock"
 
 
 def user_folder() -> Path:
+    """Where this user's models, autosaves and recent studies are kept."""
     return user_data_path("napari-slimseg", appauthor=False)
 
 
 def user_store() -> Path:
+    """The folder of the user's own models."""
     return user_folder() / "models"
 
 
@@ -35,6 +37,7 @@ def shipped_models() -> list[Model]:
 
 
 def installed_models() -> list[Model]:
+    """The shipped models, then the user's. A damaged one is left out, with a notice."""
     return shipped_models() + _models_in(user_store())
 
 
@@ -49,11 +52,28 @@ def _models_in(store: Path) -> list[Model]:
 
 
 def default_model(kind: str) -> Model:
+    """The best shipped model for a "scan" or a "photo"."""
     return next(model for model in shipped_models() if model.card.grid.kind == kind)
 
 
 def load_model(model: str | PathLike[str]) -> Model:
-    """Find a model by its name (see ``slimseg models``) or its folder."""
+    """Find a model.
+
+    Parameters
+    ----------
+    model
+        Its name, as ``slimseg models`` lists it, or its folder.
+
+    Returns
+    -------
+    Model
+        Its weights are read when it first runs.
+
+    Examples
+    --------
+    >>> [entry.name for entry in load_model("ct-liver-d2mlp").card.classes]
+    ['liver', 'liver tumour']
+    """
     named = [SHIPPED / model, user_store() / model] if isinstance(model, str) and Path(model).name == model else []
     for folder in named:
         if (folder / CARD).exists():
@@ -65,7 +85,20 @@ def load_model(model: str | PathLike[str]) -> Model:
 
 
 def folder_for_new_model(parent: str, name: str = "") -> Path:
-    """A place in the user's store: under `name`, or as the next model that descends from `parent`."""
+    """Find a free place in the user's store.
+
+    Parameters
+    ----------
+    parent
+        The name of what the model starts from. Without `name`, it gets that name with the next number.
+    name
+        The user's choice. One that is taken is refused.
+
+    Returns
+    -------
+    pathlib.Path
+        It does not exist yet.
+    """
     if name := name.strip():
         if not re.fullmatch(r"\w[\w +-]{0,80}", name) or (SHIPPED / name).exists() or (user_store() / name).exists():
             raise SlimSegError(

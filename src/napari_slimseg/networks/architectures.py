@@ -92,6 +92,28 @@ class BaselineSettings(Settings):
         return self
 
 
+class RefinerSettings(Settings):
+    """A small 3D encoder with an nmODE decoder, for a model's second stage.
+
+    Attributes
+    ----------
+    widths
+        Channels of the encoder's stages, finest first. Each after the first halves all three sides.
+    depth
+        Convolutions in each of those, after the one that halves.
+    """
+
+    widths: tuple[Width, ...] = Field(default=(16, 48, 96), min_length=1, max_length=5)
+    depth: Depth = 2
+    state_channels: Width = 24
+
+    @property
+    def multiple(self) -> tuple[int, int, int]:
+        """What the input's slices, rows and columns must be multiples of."""
+        stride = 2 ** (len(self.widths) - 1)
+        return stride, 2 * stride, 2 * stride
+
+
 Architecture = Annotated[D2MLPSettings | NmODESettings | BaselineSettings, Field(discriminator="family")]
 
 _BASES: tuple[Base, ...] = ("unet", "att-unet", "unext", "unext-s", "malunet", "ege-unet")

@@ -11,8 +11,12 @@ from torch.nn import functional
 from napari_slimseg.networks.architectures import Architecture, Base, BaselineSettings, D2MLPSettings
 from napari_slimseg.networks.baselines import base_decoder, base_encoder
 from napari_slimseg.networks.d2mlp import D2MLP
-from napari_slimseg.networks.layers import Head, crop_like, pad_to_multiple
+from napari_slimseg.networks.layers import Head, centred, crop_like, pad_to_multiple
 from napari_slimseg.networks.nmode import NmODEDecoder
+
+_STRIDE = 32  # Of every network's coarsest map.
+_SILENT_LOGIT = -6
+_LARGEST_LOGIT = 80  # The exponentials of 254 such logits still add up within float32.
 
 
 class EncoderDecoder(nn.Module):
@@ -36,7 +40,7 @@ class Segmenter(nn.Module):
         self.body = body
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        padded = (pad_to_multiple(images, 32, 32) - 0.5) * 4
+        padded = centred(pad_to_multiple(images, _STRIDE, _STRIDE))
         outputs: list[Tensor] = self.body(padded)
         return outputs if padded.shape == images.shape else [crop_like(logits, images, padded) for logits in outputs]
 
@@ -49,19 +53,22 @@ class Segmenter(nn.Module):
         for name, old in self.heads().items():
             head = Head(old.in_channels, outputs)
             head.weight.zero_()[: old.out_channels] = old.weight
-            head.bias.fill_(-6)[: old.out_channels] = old.bias
+            head.bias.fill_(_SILENT_LOGIT)[: old.out_channels] = old.bias
             self.set_submodule(name, head)
 
 
 class Probabilities(nn.Module):
     """A segmenter as inference runs it: probabilities from 0 to 255, background first."""
 
-    def __init__(self, segmenter: Segmenter) -> None:
+    def __init__(self, segmenter: nn.Module) -> None:
         super().__init__()
         self.segmenter = segmenter
 
     def forward(self, images: Tensor) -> Tensor:
-        return (with_background(self.segmenter(images)[0]).softmax(1) * 255 + 0.5).to(torch.uint8)
+        # Softmax, written out: ONNX Runtime's own transposes the maps twice, which takes a third of a plane's time.
+        odds = self.segmenter(images)[0].float().clamp(max=_LARGEST_LOGIT).exp()
+        scale = torch.iinfo(torch.uint8).max / (1 + odds.sum(1, keepdim=True))
+        return (torch.cat([scale, odds * scale], 1) + 0.5).to(torch.uint8)
 
 
 def with_background(logits: Tensor) -> Tensor:
@@ -72,7 +79,29 @@ def with_background(logits: Tensor) -> Tensor:
 def build_network(
     architecture: Architecture, inputs: int, outputs: int, size: tuple[int, int], *, pretrained: bool = False
 ) -> Segmenter:
-    """Build a network with `inputs` channels and `outputs` logits, for images that are usually of `size`."""
+    """Build a 2D network.
+
+    Parameters
+    ----------
+    architecture
+        One of `ARCHITECTURES`, or other settings.
+    inputs, outputs
+        The numbers of channels and of logits. Background has no logit of its own.
+    size
+        The rows and columns that images usually have.
+    pretrained
+        Whether a timm encoder starts from its ImageNet weights, which are downloaded once.
+
+    Returns
+    -------
+    Segmenter
+
+    Examples
+    --------
+    >>> network = build_network(ARCHITECTURES["unet-euler"], 3, 1, (256, 256))
+    >>> network(torch.rand(2, 3, 256, 256))[0].shape
+    torch.Size([2, 1, 256, 256])
+    """
     _keep_triton_from_mesa()
     if isinstance(architecture, D2MLPSettings):
         return Segmenter(D2MLP(architecture, inputs, outputs, size))

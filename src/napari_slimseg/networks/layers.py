@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_BIAS_OF_ONE_CLASS, _BIAS_PER_LOG_CLASS = -1, 1.5
+_MID_GREY, _INPUT_GAIN = 0.5, 4
+
 
 class Head(nn.Conv2d):
     """A layer that gives one logit for each class. It starts out saying background, as most pixels are."""
@@ -15,7 +18,26 @@ class Head(nn.Conv2d):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 1)
-        nn.init.constant_(self.bias, -1 - math.log(outputs) * 1.5)
+        nn.init.constant_(self.bias, _background_bias(outputs))
+
+
+class Head3d(nn.Conv3d):
+    """A `Head` for volumes."""
+
+    bias: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+        nn.init.constant_(self.bias, _background_bias(outputs))
+
+
+def _background_bias(outputs: int) -> float:
+    return _BIAS_OF_ONE_CLASS - math.log(outputs) * _BIAS_PER_LOG_CLASS
+
+
+def centred(inputs: Tensor) -> Tensor:
+    """Bring inputs from 0 to 1 to about the mean and spread that layers are initialised for."""
+    return (inputs - _MID_GREY) * _INPUT_GAIN
 
 
 def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
@@ -40,9 +62,10 @@ def channels_last(maps: Tensor) -> Tensor:
 
 
 def resize(maps: Tensor, size: Sequence[int], *, align_corners: bool = False) -> Tensor:
-    if tuple(maps.shape[-2:]) == tuple(size):
+    if tuple(maps.shape[2:]) == tuple(size):
         return maps
-    return functional.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    return functional.interpolate(maps, tuple(size), mode=mode, align_corners=align_corners)
 
 
 def pad_to_multiple(images: Tensor, rows: int, columns: int) -> Tensor:

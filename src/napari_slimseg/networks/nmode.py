@@ -6,14 +6,17 @@ deepest first. The step functions are the bare solvers; `NmODEDecoder` supplies 
 
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_slimseg.networks.architectures import NmODESettings
-from napari_slimseg.networks.layers import Head, conv, resize
+from napari_slimseg.networks.layers import Head, Head3d, resize
 
 Nonlinearity = Callable[[Tensor], Tensor]
+
+_CONVOLUTIONS = {2: nn.Conv2d, 3: nn.Conv3d}
+_NORMS = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+_HEADS = {2: Head, 3: Head3d}
 
 
 def euler_step(y: Tensor, f: Nonlinearity, drive: Tensor, delta: float) -> Tensor:
@@ -33,9 +36,11 @@ def multistep_step(y: Tensor, previous: Tensor, f: Nonlinearity, drive: Tensor, 
 class Drive(nn.Module):
     """The function g, which brings one feature map to the state's channels and size."""
 
-    def __init__(self, channels: int, settings: NmODESettings) -> None:
+    def __init__(self, channels: int, settings: NmODESettings, dimensions: int) -> None:
         super().__init__()
-        self.conv = conv(channels, settings.state_channels, settings.kernel)
+        self.conv = _CONVOLUTIONS[dimensions](
+            channels, settings.state_channels, settings.kernel, padding=settings.kernel // 2
+        )
         self.activate_first = settings.variant == "released"
 
     def forward(self, features: Tensor, size: Sequence[int]) -> Tensor:
@@ -44,27 +49,44 @@ class Drive(nn.Module):
 
 
 class NmODEDecoder(nn.Module):
-    """Turns any list of feature maps, finest first and `widths` channels wide, into logits."""
+    """Turns any list of feature maps, finest first, into logits.
 
-    def __init__(self, widths: Sequence[int], outputs: int, settings: NmODESettings) -> None:
+    Parameters
+    ----------
+    widths
+        The feature maps' channels.
+    outputs
+        The number of logits.
+    settings
+        The solver and the state. Their `encoder` is not used.
+    dimensions
+        2 for images, 3 for volumes.
+    """
+
+    def __init__(self, widths: Sequence[int], outputs: int, settings: NmODESettings, dimensions: int = 2) -> None:
         super().__init__()
         self.settings = settings
         self.released = settings.variant == "released"
         deepest_first = widths[::-1]
-        self.g = nn.ModuleList(Drive(width, settings) for width in deepest_first)
-        self.g_ahead = nn.ModuleList(Drive(width, settings) for width in deepest_first[1:] if settings.solver == "heun")
-        self.f = nn.ModuleList(
-            nn.BatchNorm2d(settings.state_channels, affine=self.released) for _ in widths if settings.solver != "sum"
+        self.g = nn.ModuleList(Drive(width, settings, dimensions) for width in deepest_first)
+        self.g_ahead = nn.ModuleList(
+            Drive(width, settings, dimensions) for width in deepest_first[1:] if settings.solver == "heun"
         )
-        self.head = Head(settings.state_channels, outputs)
+        self.f = nn.ModuleList(
+            _NORMS[dimensions](settings.state_channels, affine=self.released)
+            for _ in widths
+            if settings.solver != "sum"
+        )
+        self.head = _HEADS[dimensions](settings.state_channels, outputs)
 
     def forward(self, features: Sequence[Tensor], size: Sequence[int]) -> list[Tensor]:
         solver = self.settings.solver
         state_size = [length // self.settings.state_stride for length in size]
         features = features[::-1]
-        last, delta = len(features) - 1, 1 / len(features)
+        last = len(features) - 1
+        delta = 1 / len(features)
         drives = [g(x, state_size) for g, x in zip(self.g, features, strict=True)]
-        y = previous = torch.zeros_like(drives[0])
+        y = previous = drives[0].new_zeros(())
         for step, drive in enumerate(drives):
             if solver == "sum":
                 advanced = y + drive
@@ -74,5 +96,6 @@ class NmODEDecoder(nn.Module):
                 advanced = multistep_step(y, previous, self.f[step], drive, delta, sign=1 if self.released else -1)
             else:
                 advanced = euler_step(y, self.f[step], drive, delta)
-            previous, y = y, functional.gelu(advanced) if self.released and step < last else advanced
+            previous = y
+            y = functional.gelu(advanced) if self.released and step < last else advanced
         return [resize(self.head(y), size)]

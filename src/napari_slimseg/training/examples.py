@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Image, Mask
+from napari_slimseg.inference.refinement import Refined
 from napari_slimseg.models.grid import Axis, Grid, Placement, place
 
 UNKNOWN = 0xFFFF
@@ -36,6 +37,8 @@ class Example:
         For each slice, the share that is vouched for.
     annotated
         The values of the classes that were looked for. What is labelled as background may be any other class.
+    refined
+        What the parent's second stage says of it, while a two-stage model is fine-tuned.
     """
 
     name: str
@@ -44,9 +47,19 @@ class Example:
     holding: dict[int, list[int]]
     known: np.ndarray
     annotated: frozenset[int] = frozenset()
+    refined: Refined | None = None
 
     def position(self, index: int) -> float:
         return float(self.placement.slices.to_cells(np.array(index)))
+
+    def inputs(self, index: int, reach: tuple[float, float] = (-np.inf, np.inf)) -> np.ndarray:
+        """The network's input at a slice, followed by the channels of `refined` if there are any."""
+        placement, position = self.placement, self.position(index)
+        inputs = placement.inputs(position, reach)
+        if self.refined is None:
+            return inputs
+        plane = min(max(round(position), 0), placement.slices.cells - 1)
+        return np.concatenate([inputs, self.refined.on_plane(plane, (placement.rows.cells, placement.columns.cells))])
 
     def labels(self, index: int) -> np.ndarray:
         """Class values at `LABEL_ZOOM` times the grid's size; `UNKNOWN` where nobody vouched."""
@@ -152,7 +165,7 @@ def draw_batch(
         index = draw_slice(example, foreground, random)
         cut_short = random.random(2) < _CUT_SHORT
         reach = np.where(cut_short, random.random(2) * (-_CUT_WITHIN, _CUT_WITHIN), (-np.inf, np.inf))
-        inputs.append(example.placement.inputs(example.position(index), tuple(reach)))
+        inputs.append(example.inputs(index, tuple(reach)))
         labels.append(example.labels(index))
     return np.stack(inputs), np.stack(labels), drawn
 

@@ -11,7 +11,8 @@ import torch
 
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.inference.devices import announce_failure, resolve_device
-from napari_slimseg.jobs import Job
+from napari_slimseg.inference.passes import second_stage
+from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.card import Card, Verdict
 from napari_slimseg.models.graph import exporting
 from napari_slimseg.models.model import CARD, Model
@@ -117,6 +118,8 @@ def fitting(training_set: TrainingSet, request: Request) -> Job[Model]:
         The saved model, which has no graph yet.
     """
     ranks = Ranks.join(resolve_device(request.device))
+    if request.parent and training_set.card.refinement:
+        training_set = yield from _refining(training_set, request.parent)
     try:
         return (yield from _fitting_as(ranks, training_set, request))
     except RuntimeError as error:
@@ -124,6 +127,15 @@ def fitting(training_set: TrainingSet, request: Request) -> Job[Model]:
             raise
         announce_failure(ranks.device.type, error)
     return (yield from _fitting_as(Ranks.join("cpu"), training_set, request))
+
+
+def _refining(training_set: TrainingSet, parent: Model) -> Job[TrainingSet]:
+    """The second stage is not trained, so what it says of each example is worked out once."""
+    examples = []
+    for done, example in enumerate(training_set.examples):
+        yield Progress("Refining", done / len(training_set.examples))
+        examples.append(replace(example, refined=second_stage(example.placement, parent, "cpu")))
+    return replace(training_set, examples=examples)
 
 
 def _fitting_as(ranks: Ranks, training_set: TrainingSet, request: Request) -> Job[Model]:
@@ -145,7 +157,7 @@ def _fitting_as(ranks: Ranks, training_set: TrainingSet, request: Request) -> Jo
     verdict = Verdict(held_back=split.description, before=tally.before, after=tally.after) if tally.before else None
     model = Model(request.output.absolute(), card.changed(verdict=verdict))
     if ranks.leads:
-        model.write(run.weights())
+        model.write(run.weights(), parent.refiner_weights() if parent else None)
         checkpoint.path.unlink(missing_ok=True)
     ranks.wait_for_all()
     return model

@@ -31,6 +31,7 @@ from napari_slimseg.training.losses import (
     only_annotated,
     only_annotated_in_each,
     supervised_loss,
+    through_refiner,
 )
 from napari_slimseg.training.optimisers import build_optimisers, learning_rate
 from napari_slimseg.training.ranks import Ranks
@@ -254,8 +255,12 @@ class Run:
         return upload(inputs, self.ranks.device), upload(self.targets.take(labels), self.ranks.device)
 
     def _forward(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:
+        images, refined = inputs.tensor_split([self.card.grid.channels], 1)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
-            return network(inputs.contiguous(memory_format=torch.channels_last))
+            logits, *coarser = network(images.contiguous(memory_format=torch.channels_last))
+        if self.card.refinement:
+            logits = through_refiner(logits, refined, self.card)
+        return [logits, *coarser]
 
     def _validation_dice(self) -> dict[str, float]:
         """Mean Dice on the grid by class name, over the cases whose held-back labels hold the class."""
@@ -274,7 +279,7 @@ class Run:
         for start in range(0, len(slices), self.batch):
             batch = slices[start : start + self.batch]
             inputs, targets = self._on_device(
-                example.placement.batch([example.position(index) for index in batch]),
+                np.stack([example.inputs(index) for index in batch]),
                 np.stack([example.labels(index)[::LABEL_ZOOM, ::LABEL_ZOOM] for index in batch]),
             )
             logits = self._folded(self._forward(self.network, inputs)[0], self._annotated([example]))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from napari_slimseg.models.card import Card
 from napari_slimseg.networks.build import with_background
 from napari_slimseg.training.recipes import Recipe
 
@@ -13,7 +14,22 @@ _IMPOSSIBLE_LOGIT = -100
 
 
 def supervised_loss(outputs: list[Tensor], targets: Tensor, recipe: Recipe) -> Tensor:
-    """Sum the weighted losses of all outputs. `targets` holds output numbers, 0 for background, or `IGNORED`."""
+    """Sum the weighted losses of a network's outputs.
+
+    Parameters
+    ----------
+    outputs
+        Logit maps, finest first.
+    targets
+        Output numbers, 0 for background, or `IGNORED`.
+    recipe
+        Gives the outputs' weights, and how Dice is pooled.
+
+    Returns
+    -------
+    torch.Tensor
+        One number.
+    """
     losses = []
     for weight, logits in zip(recipe.output_weights, outputs, strict=False):
         if weight:
@@ -36,6 +52,36 @@ def only_annotated_in_each(logits: Tensor, annotated: Tensor) -> Tensor:
     kept = annotated.to(logits.device)[..., None, None]
     background = with_background(logits.masked_fill(kept, _IMPOSSIBLE_LOGIT)).logsumexp(1, keepdim=True)
     return (logits - background).masked_fill(~kept, _IMPOSSIBLE_LOGIT)
+
+
+def through_refiner(logits: Tensor, refined: Tensor, card: Card) -> Tensor:
+    """Weigh a first pass against its second stage, as `inference.refinement.blend` does.
+
+    Training on this teaches the model's final result, so that the second stage cannot undo a lesson.
+
+    Parameters
+    ----------
+    logits
+        The first pass's.
+    refined
+        The second stage's probabilities. They are all 0 outside its crop.
+    card
+        A two-stage model's.
+
+    Returns
+    -------
+    torch.Tensor
+        Logits like the first pass's.
+    """
+    assert card.refinement
+    outputs = list(card.refined_outputs)
+    first_pass = with_background(logits)
+    groups = [outputs.index(output) + 1 if output in outputs else 0 for output in range(first_pass.shape[1])]
+    rest = [output for output, group in enumerate(groups) if not group]
+    ours = torch.cat([first_pass[:, rest].logsumexp(1, keepdim=True), first_pass[:, outputs]], 1)
+    weight = card.refinement.weight * refined.sum(1, keepdim=True)
+    shifts = weight * ((refined + card.refinement.floor).log() - ours)
+    return first_pass[:, 1:] + (shifts - shifts[:, :1])[:, groups[1:]]
 
 
 def _entropy_and_dice(logits: Tensor, targets: Tensor, *, per_image: bool) -> Tensor:

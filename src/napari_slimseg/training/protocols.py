@@ -35,7 +35,20 @@ def held_out_sets(count: int, protocol: str, seed: int) -> list[set[int]]:
 
 
 def cross_validating(request: Request, cases: Sequence[Case]) -> Job[list[dict[str, Summary]]]:
-    """Return each run's scores by class name, and as "mean". Runs that finished before are not repeated."""
+    """Train and score a model on each split of the recipe's protocol.
+
+    Parameters
+    ----------
+    request
+        Each run gets a folder in its `output`. Runs that finished before are not repeated.
+    cases
+        All of them; see `preparing`.
+
+    Returns
+    -------
+    list of dict
+        Each run's scores by class name, and as "mean".
+    """
     recipe = request.recipe
     results = []
     for number, test in enumerate(held_out_sets(len(cases), recipe.protocol, recipe.seed), 1):

@@ -101,10 +101,12 @@ RECIPES: Mapping[str, Recipe] = {
 
 
 def find_recipe(name: str) -> Recipe:
+    """The one of `RECIPES` with this name, or an error that lists them."""
     if name not in RECIPES:
         raise SlimSegError(f"There is no recipe named {name!r}; choose from {', '.join(RECIPES)}.")
     return RECIPES[name]
 
 
 def default_recipe(kind: str, *, fine_tuning: bool) -> Recipe:
+    """The usual one for a "scan" or a "photo"."""
     return RECIPES[{"scan": "ct", "photo": "photo"}[kind] + ("-fine-tune" if fine_tuning else "")]

@@ -72,6 +72,7 @@ def preparing(request: Request, cases: Sequence[Case]) -> Job[TrainingSet]:
         modality=modalities.pop() if len(modalities) == 1 else None,
         grid=grid,
         classes=classes if parent else with_nesting(classes, examples),
+        refinement=parent.card.refinement if parent else None,
         parent=parent.name if parent else None,
         data=f"{data}. Before that: {parent.card.data}" if parent else data,
         terms=parent.card.terms if parent else "",

@@ -36,6 +36,7 @@ def save_unfinished(request: Request, training_set: TrainingSet) -> None:
             {
                 "axes": [asdict(axis) for axis in (placement.slices, placement.rows, placement.columns)],
                 "context": placement.context.tolist(),
+                "plane_mm": placement.plane_mm,
                 "slices": list(example.packed),
                 "holding": list(example.holding.items()),
                 "known": example.known.tolist(),
@@ -77,8 +78,8 @@ def load_unfinished(folder: Path) -> tuple[Request, TrainingSet]:
 
 
 def _from_version_1(notes: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had one list of annotated classes for all cases, and always chose its own validation split."""
-    examples = [kept | {"annotated": notes["named"]} for kept in notes["examples"]]
+    """Version 1 had one list of annotated classes, no choice of validation cases, and no use for `plane_mm`."""
+    examples = [kept | {"annotated": notes["named"], "plane_mm": 0} for kept in notes["examples"]]
     return notes | {"examples": examples, "validate": None}
 
 
@@ -87,7 +88,7 @@ def _example(stored: safetensors.safe_open, number: int, kept: dict[str, Any]) -
     planes = kept_planes(stored.get_tensor(f"{number}/planes"))
     return Example(
         name=str(number),
-        placement=Placement(slices, rows, columns, np.array(kept["context"]), planes),
+        placement=Placement(slices, rows, columns, np.array(kept["context"]), planes, kept["plane_mm"]),
         packed={index: stored.get_tensor(f"{number}/{index}").tobytes() for index in kept["slices"]},
         holding=dict(kept["holding"]),
         known=np.array(kept["known"]),
@@ -96,13 +97,13 @@ def _example(stored: safetensors.safe_open, number: int, kept: dict[str, Any]) -
 
 
 def _start(folder: Path, parent_folder: str | None, card: Card) -> Model | Architecture:
-    """A parent may have been deleted, or replaced by an upgrade. The checkpoint then stands in for it."""
+    """A parent may have been deleted, or replaced by an upgrade. The checkpoint stands in for one of one stage."""
     if parent_folder is None:
         return card.architecture
     if Path(parent_folder, CARD).exists():
         parent = Model.read(Path(parent_folder))
-        if (parent.card.architecture, parent.card.grid) == (card.architecture, card.grid):
+        if all(getattr(parent.card, part) == getattr(card, part) for part in ("architecture", "grid", "refinement")):
             return parent
-    if not (folder / CHECKPOINT).exists():
-        raise FileError(folder, f"had only just started from {card.parent}, which has changed or is gone; discard it")
+    if card.refinement or not (folder / CHECKPOINT).exists():
+        raise FileError(folder, f"cannot go on without {card.parent}, which has changed or is gone; discard it")
     return card.architecture

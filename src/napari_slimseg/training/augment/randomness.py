@@ -6,6 +6,8 @@ from torch.nn import functional
 
 
 class Randomness:
+    """Draws for a `batch` of shape (samples, channels, rows, columns), on its device."""
+
     def __init__(self, batch: Tensor, seed: int) -> None:
         self.count, _, *self.size = batch.shape
         self.device = batch.device
