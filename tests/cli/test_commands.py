@@ -195,6 +195,69 @@ def test_evaluate_compares_two_sets_and_misses_no_case(photo_folder, tmp_path, s
     assert "case3.png has no single prediction" in errors
 
 
+def strips(root, **cases):
+    """Masks of scans that are one row of these values."""
+    for name, values in cases.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        nibabel.save(nibabel.Nifti1Image(np.uint8(values)[:, None, None], np.eye(4)), root / f"{name}.nii.gz")
+    return root
+
+
+def means(output):
+    return {row["class"]: row for row in rows_of(output) if row["case"] == "mean"}
+
+
+def test_evaluate_says_when_classes_go_by_number_and_how_they_seem_to_lie(tmp_path, slimseg):
+    ours, truth = strips(tmp_path / "ours", a=[1, 2, 3, 0]), strips(tmp_path / "truth", a=[2, 1, 3, 0])
+    _, output, errors = slimseg("evaluate", ours, truth, "--csv")
+    assert means(output)["mean"]["dice"] == "0.3333"
+    assert "compared by number and may not correspond" in errors
+    assert "1 on 2, 2 on 1)" in errors
+    (ours / "dataset.json").write_text('{"labels": {"liver": 1, "spleen": 2, "aorta": 3}}')
+    (truth / "labels.txt").write_text('1 9 0 0 1 1 1 "Spleen"\n2 0 9 0 1 1 1 "Liver"\n3 0 0 9 1 1 1 "artery"')
+    _, output, errors = slimseg("evaluate", ours, truth, "--csv")
+    assert (means(output)["Liver"]["dice"], means(output)["Spleen"]["dice"]) == ("1.0000", "1.0000")
+    assert errors == "Note: Only one side names these classes, which therefore score 0: aorta, artery.\n"
+
+
+def test_evaluate_takes_one_structure_for_one_and_counts_what_its_means_leave_out(tmp_path, slimseg):
+    ours = strips(tmp_path / "ours", a=[0, 1, 1], missed=[0, 0, 0], none=[0, 0, 0])
+    truth = strips(tmp_path / "truth", a=[0, 63, 63], missed=[0, 63, 0], none=[0, 0, 0])
+    _, output, errors = slimseg("evaluate", ours, truth, "--csv")
+    (mean,) = means(output).values()
+    assert [mean[column] for column in ("dice", "cases", "left_out", "left_out_of_distances")] == [
+        "0.5000",
+        "2",
+        "1",
+        "2",
+    ]
+    assert "the value 1 was scored against 63" in errors
+
+
+def test_evaluate_scores_nnunet_s_regions(tmp_path, slimseg):
+    ours, truth = strips(tmp_path / "ours", a=[1, 1, 2]), strips(tmp_path / "set/labelsTr", a=[1, 2, 2])
+    (tmp_path / "set/dataset.json").write_text(
+        '{"labels": {"liver": [1, 2], "tumour": 2}, "regions_class_order": [1, 2]}'
+    )
+    scores = means(slimseg("evaluate", ours, truth, "--csv")[1])
+    assert (scores["liver"]["dice"], scores["tumour"]["dice"]) == ("1.0000", "0.6667")
+
+
+def test_evaluate_never_scores_one_patient_against_another(tmp_path, slimseg):
+    ours = strips(tmp_path / "ours", **{"jones/ct_seg": [0, 1], "miller/ct_seg": [0, 1]})
+    truth = strips(tmp_path / "truth", **{"smith/ct_seg": [0, 1], "miller/segmentation": [0, 1]})
+    status, output, errors = slimseg("evaluate", ours, truth, "--csv")
+    assert (status, means(output)["class 1"]["cases"]) == (1, "1")
+    assert "smith/ct_seg.nii.gz has no single prediction" in errors
+
+
+def test_evaluate_takes_a_data_set_s_own_folder(photo_folder, tmp_path, slimseg):
+    slimseg("segment", photo_folder, "-o", tmp_path / "ours")
+    whole, masks = (slimseg("evaluate", tmp_path / "ours", truth) for truth in (photo_folder, photo_folder / "masks"))
+    assert whole == masks
+    assert (whole[0], whole[2], whole[1].count("case")) == (0, "", 8)
+
+
 def test_measure_one_image_or_a_folder(photo_folder, slimseg):
     area = np.count_nonzero(PIL.Image.open(photo_folder / "masks/case0.png"))
     output = slimseg(

@@ -4,9 +4,12 @@ import os
 import numpy as np
 import PIL.Image
 import pytest
+from helpers import upright_scan
 
-from napari_slimseg import SlimSegError
+from napari_slimseg import Mask, SlimSegError, save_mask
 from napari_slimseg.formats.datasets import find_cases, read_dataset
+from napari_slimseg.formats.saving import save_plain
+from napari_slimseg.images.classes import class_table
 
 LAYOUTS = {
     "FLARE": ("TrainingImg/train_000_0000.nii.gz", "TrainingMask/train_000.nii.gz"),
@@ -103,7 +106,7 @@ def test_no_image_is_lost_to_its_name(tmp_path):
         ("mr/1.nii", "mr_masks/1.nii", "ct/1.nii"),
         ("1/imaging.nii", "1/segmentation.nii", "11/imaging.nii"),
         ("volume-1.nii", "segmentation-1.nii", "volume-01.nii"),
-        ("a.nii", "a_seg.nii", "a.png"),
+        ("a/1.nii", "masks/1.nii", "b/1.png"),
     ],
 )
 def test_a_mask_is_only_ever_paired_with_its_own_image(tmp_path, image, mask, other):
@@ -149,3 +152,80 @@ def test_a_second_channel_is_refused(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(SlimSegError, match="second channel"):
         read_dataset(tmp_path)
+
+
+def test_whatever_looks_like_an_image_is_a_case_or_is_named(tmp_path, caplog):
+    names = (
+        "a.heic",
+        "b.gif",
+        "c.tar.gz",
+        "d.npy",
+        "e.raw",
+        "notes.txt",
+        "table.csv.gz",
+        "ct/scan.nii",
+        "ct/snapshot0001.png",
+    )
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    cases, problems = find_cases(tmp_path)
+    assert [case.name for case in cases] == ["a", "scan"]
+    assert [problem.path.name for problem in problems] == ["b.gif", "c.tar.gz", "d.npy", "e.raw"]
+    assert "snapshot0001.png" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["liver.nii.gz", "Untitled.nii", "aorta.nrrd"])
+def test_a_mask_of_any_name_beside_a_scan_is_no_case(tmp_path, ct, ct_mask, name, caplog):
+    save_plain(ct, tmp_path / "ct.nii.gz")
+    save_mask(ct_mask, tmp_path / name)
+    assert [case.name for case in find_cases(tmp_path)[0]] == ["ct"]
+    assert name in caplog.text
+
+
+def test_a_slicer_scene(tmp_path):
+    names = ("p/Data/5 Abdomen.nrrd", "p/Data/liver.seg.nrrd", "p/2024-01-01-Scene.mrml", "p/2024-01-01-Scene.png")
+    assert pairs_in(tmp_path, *names) == {names[0]: [names[1]]}
+
+
+def described_mask(root, description, labels, names):
+    scan = upright_scan(np.zeros((1, 1, len(labels)), np.int16))
+    save_plain(scan, root / "imagesTr/a.nii.gz")
+    save_mask(Mask(np.uint8([[labels]]), class_table(names), scan.geometry), root / "labelsTr/a.seg.nrrd")
+    (root / "dataset.json").write_text(json.dumps(description))
+    dataset = read_dataset(root)
+    return dataset.open(*dataset.cases)[1]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ({1: "Spleen", 2: "liver", 3: "cyst"}, ["spleen", "liver", "cyst"]),
+        ({1: "Segment_1", 2: "Segment_2", 3: "Segment_3"}, ["liver", "spleen", "aorta"]),
+        ({}, ["liver", "spleen", "aorta"]),
+    ],
+)
+def test_a_file_s_own_names_outrank_the_data_set_s_numbers(tmp_path, names, expected):
+    mask = described_mask(
+        tmp_path, {"Labels": {"Background": 0, "liver": 1, "spleen": 2, "aorta": 3}}, [1, 2, 3], names
+    )
+    name_of = {entry.value: entry.name for entry in mask.classes}
+    assert [name_of[value] for value in mask.labels.flat] == expected
+    assert (name_of[1], name_of[2]) == ("liver", "spleen")
+
+
+def test_one_structure_is_the_data_set_s_only_class_whatever_its_value(tmp_path):
+    assert described_mask(tmp_path, {"labels": {"liver": 1}}, [0, 63], {}).labels.tolist() == [[[0, 1]]]
+
+
+def test_nnunet_s_regions_become_nested_classes(tmp_path):
+    regions = {
+        "labels": {"background": 0, "kidney": [1, 2, 3], "masses": [2, 3], "tumour": 2},
+        "regions_class_order": [1, 3, 2],
+    }
+    classes = described_mask(tmp_path, regions, [1, 2, 3], {}).classes
+    assert [(entry.value, entry.name, entry.inside) for entry in classes] == [
+        (1, "kidney", None),
+        (2, "tumour", 3),
+        (3, "masses", 1),
+    ]

@@ -7,8 +7,10 @@ import pydicom
 import pytest
 from helpers import axial, write_series
 from pydicom import uid
+from pydicom.fileset import FileSet
 
-from napari_slimseg import SlimSegError, open_image
+from napari_slimseg import Mask, SlimSegError, open_image
+from napari_slimseg.analysis.measurements import measure
 from napari_slimseg.formats.opening import list_images
 
 
@@ -134,3 +136,91 @@ def test_the_command_segments_each_series_under_its_own_name_or_takes_a_choice(t
     ]
     assert slimseg("segment", tmp_path / "case", "-o", tmp_path / "one", "--series", "series5")[0] == 0
     assert [file.name for file in (tmp_path / "one").glob("*.gz")] == ["case_series5_seg.nii.gz"]
+
+
+def new_uids(count):
+    return [uid.generate_uid() for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    "mangled", [["SeriesInstanceUID"], ["SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID"]]
+)
+def test_new_uids_for_every_slice_split_nothing(tmp_path, mangled):
+    for patient in "ab":
+        each = {keyword: new_uids(4) for keyword in mangled}
+        write_series(tmp_path, planes(range(4)), axial(range(4)), each=each, PatientID=patient)
+    assert [levels_from_the_feet(source.open()) for source in list_images([tmp_path])] == [[0, 1, 2, 3]] * 2
+
+
+def test_lone_slices_of_different_scans_are_not_stacked(tmp_path):
+    for height in (0, 2, 7):
+        write_series(tmp_path, planes([0]), axial([height]))
+    assert len(list_images([tmp_path])) == 3
+
+
+@pytest.mark.parametrize("series", ["1.2.3", "1.2.4"])
+@pytest.mark.parametrize("again", [range(6), range(2, 4), range(4, 8)])
+def test_slices_that_were_sent_twice_count_once(tmp_path, series, again):
+    write_series(tmp_path, planes(range(6)), axial(range(6)), SeriesInstanceUID="1.2.3", FrameOfReferenceUID="1.9")
+    write_series(tmp_path, planes(again), axial(again), SeriesInstanceUID=series, FrameOfReferenceUID="1.9")
+    assert levels_from_the_feet(open_image(tmp_path)) == sorted({*range(6), *again})
+
+
+def test_phases_that_are_equal_in_one_slice_both_keep_it(tmp_path):
+    write_series(tmp_path, planes([0, 1, 2, 0, 5, 6]), axial([0, 1, 2] * 2))
+    assert [levels_from_the_feet(source.open()) for source in list_images([tmp_path])] == [[0, 1, 2], [0, 5, 6]]
+
+
+def test_patients_who_were_given_one_uid_stay_apart(tmp_path):
+    for patient, heights in (("a", [0, 1]), ("b", [2, 3])):
+        write_series(tmp_path / patient, planes(heights), axial(heights), SeriesInstanceUID="1.2.3", PatientID=patient)
+    assert [source.name for source in list_images([tmp_path])] == ["a", "b"]
+
+
+def test_a_dicomdir_stands_for_its_disc(tmp_path, caplog):
+    disc = FileSet()
+    tags = {"StudyDate": "20200101", "StudyTime": "0000", "StudyID": "1"}
+    for file in write_series(tmp_path / "slices", planes(range(3)), axial(range(3)), **tags):
+        dataset = pydicom.dcmread(file)
+        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        disc.add(dataset)
+    disc.write(tmp_path / "disc")
+    (tmp_path / "disc/logo.gif").touch()
+    assert levels_from_the_feet(open_image(tmp_path / "disc/DICOMDIR")) == [0, 1, 2]
+    assert caplog.messages == ["Passed over 1 screenshots or previews beside the scans: logo.gif"]
+
+
+def test_a_modality_look_up_table_is_applied(tmp_path):
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [3, 1024, 16])
+    table.add_new("LUTData", "US", [7, 70, 700])
+    table.ModalityLUTType = "HU"
+    write_series(tmp_path, planes(range(3)), axial(range(3)), ModalityLUTSequence=[table])
+    assert levels_from_the_feet(open_image(tmp_path)) == [7, 70, 700]
+
+
+def test_bright_padding_becomes_air_and_metal_of_its_value_stays(tmp_path):
+    plane = np.pad(np.pad([[3071]], 2), 1, constant_values=3071)
+    (file,) = write_series(tmp_path, [plane], axial([0]))
+    dataset = pydicom.dcmread(file)
+    dataset.add_new("PixelPaddingValue", "US", 4095)
+    dataset.save_as(file)
+    assert open_image(file).voxels[0, 3].tolist() == [-1000, 0, 0, 3071, 0, 0, -1000]
+
+
+@pytest.mark.parametrize(
+    ("tags", "column"),
+    [
+        ({"RescaleType": "HU"}, "mean_hu"),
+        ({"RescaleType": "US"}, "mean_hu"),
+        ({"RescaleType": "MGML"}, "mean_value"),
+        ({"RescaleType": "US", "ImageType": ["DERIVED", "PRIMARY", "PERFUSION", "RCBF"]}, "mean_value"),
+        ({"Modality": "MR"}, "mean_value"),
+    ],
+)
+def test_only_hounsfield_units_are_reported_as_such(tmp_path, tags, column, caplog):
+    write_series(tmp_path, planes([-100, -100]), axial(range(2)), **tags)
+    scan = open_image(tmp_path)
+    (row,) = measure(scan, Mask(np.ones(scan.shape, np.uint8), (), scan.geometry))
+    assert {name: value for name, value in row.items() if name.startswith("mean")} == {column: -100}
+    assert ("not in Hounsfield units" in caplog.text) == (column == "mean_value")

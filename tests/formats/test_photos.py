@@ -1,13 +1,22 @@
+import io
+from pathlib import Path
+
+import imagecodecs
 import numpy as np
 import PIL.Image
+import pydicom
 import pytest
-from PIL import ImageFilter
+import tifffile
+from PIL import ImageCms, ImageFilter
 
 from napari_slimseg import Mask, SlimSegError, open_image, open_mask, save_mask
+from napari_slimseg.formats.datasets import find_cases
+from napari_slimseg.formats.guessing import is_study
 from napari_slimseg.images.classes import class_table
 
 GREY = np.add.outer(np.arange(0, 200, 10), np.arange(30)).astype(np.uint8)
 REGION = GREY > 100
+COLOURS = np.dstack([GREY, GREY // 2, 255 - GREY])
 
 
 @pytest.mark.parametrize(
@@ -96,3 +105,63 @@ def test_bad_pictures(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(SlimSegError, match=f"{name} .*{cause}"):
             open_image(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("a.webp", "WEBP"), ("a.avif", "AVIF"), ("a.jfif", "JPEG"), ("a.jpg", "WEBP"), ("a", "JPEG")]
+)
+def test_photos_as_phones_and_browsers_save_them(tmp_path, name, kind):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    PIL.Image.fromarray(np.rot90(GREY)).convert("RGB").save(tmp_path / name, kind, quality=95, exif=exif)
+    assert np.abs(open_image(tmp_path / name).pixels - GREY[..., None].astype(int)).mean() < 2
+
+
+def test_heic_is_turned_once():
+    """The file holds skin with a dark square at the top left, stored on its side."""
+    pixels = open_image(Path(__file__).with_name("turned.heic")).pixels
+    assert pixels.shape == (64, 96, 3)
+    assert pixels[[10, 50], 10] == pytest.approx(np.array([(110, 65, 45), (222, 175, 150)]), abs=4)
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "planes.tif"])
+def test_colour_of_more_than_8_bits(tmp_path, name, bits):
+    deep = (COLOURS / 255 * (2**bits - 1)).round().astype(np.uint16)
+    if name == "a.png":
+        (tmp_path / name).write_bytes(imagecodecs.png_encode(deep))
+    else:
+        stored = np.rot90(deep) if name == "a.tif" else np.moveaxis(np.rot90(deep), 2, 0)
+        tifffile.imwrite(tmp_path / name, stored, photometric="rgb", compression="lzw", extratags=[(274, "H", 1, 6)])
+    assert np.array_equal(open_image(tmp_path / name).pixels, COLOURS)
+
+
+def test_a_colour_profile_is_applied_and_a_damaged_one_is_named(tmp_path, caplog):
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    PIL.Image.fromarray(COLOURS).save(tmp_path / "plain.png", icc_profile=bytes(profile))
+    red, blue = profile.index(b"rXYZ"), profile.index(b"bXYZ")
+    profile[red], profile[blue] = profile[blue], profile[red]
+    PIL.Image.fromarray(COLOURS[..., ::-1]).save(tmp_path / "swapped.png", icc_profile=bytes(profile))
+    PIL.Image.fromarray(COLOURS).save(tmp_path / "damaged.png", icc_profile=b"nonsense")
+    for name in ("plain", "swapped", "damaged"):
+        assert np.abs(open_image(tmp_path / f"{name}.png").pixels - COLOURS.astype(int)).max() <= 1
+    assert caplog.messages == ["damaged.png has a damaged colour profile, so its colours are taken as sRGB."]
+
+
+@pytest.mark.parametrize(("modality", "jpeg"), [("XC", True), ("DMS", False), ("OT", False)])
+def test_each_dicom_photo_in_a_folder_is_a_case(tmp_path, modality, jpeg):
+    for name in "ab":
+        dataset = pydicom.Dataset()
+        dataset.Modality, dataset.SOPClassUID = modality, pydicom.uid.SecondaryCaptureImageStorage
+        dataset.set_pixel_data(COLOURS, "RGB", 8)
+        if jpeg:
+            PIL.Image.fromarray(COLOURS).save(stream := io.BytesIO(), "JPEG", quality=98, subsampling=1)
+            dataset.PixelData = pydicom.encaps.encapsulate([stream.getvalue()])
+            dataset.PhotometricInterpretation = "YBR_FULL_422"
+            dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
+        dataset.save_as(tmp_path / f"{name}.dcm", enforce_file_format=True)
+    PIL.Image.fromarray(REGION).save(tmp_path / "b_segmentation.png")
+    (first, second), problems = find_cases(tmp_path)
+    assert (first.masks, second.masks, problems) == ((), (tmp_path / "b_segmentation.png",), [])
+    assert np.abs(first.image.open().pixels - COLOURS.astype(int)).mean() < 2
+    assert is_study(tmp_path)

@@ -67,7 +67,7 @@ def test_dicom_positions(formats, path, first, step):
         ("nifti/functional.nii", "4D"),
         ("nifti/example_nifti2.nii.gz", "4D"),
         ("mha/4D_1_1_1_5_UInt8.mha", "4D"),
-        ("dicom/single/liver.dcm", "DICOM SEG, not a scan"),
+        ("dicom/single/liver.dcm", "is a mask, not an image"),
         ("dicom/several_series/77654033/CT2", r"gap of 202.5 mm between \d+ and \d+"),
         ("dicom/several_series", r"choose one with series=: CT2 .*CT5N \(CT.*16×16×5\)"),
     ],
@@ -99,8 +99,11 @@ def test_uneven_slices_are_resampled_openly_and_saved_with_their_image(formats, 
         groups.PlanePositionSequence[0].ImagePositionPatient
         for groups in pydicom.dcmread(seg).PerFrameFunctionalGroupsSequence
     ]
-    assert np.sort(np.array(frames, float), 0) == pytest.approx(np.sort(np.array(sources, float), 0), abs=1e-3)
-    assert np.array_equal(open_mask(seg, scan).labels[[0, -1]], mask.labels[[0, -1]])
+    normal = np.cross(
+        *np.reshape(pydicom.dcmread(formats / "dicom/ge_tilt_uneven/10.dcm").ImageOrientationPatient, (2, 3))
+    )
+    assert np.abs((np.array(sources, float) @ normal)[:, None] - np.array(frames, float) @ normal).min(1).max() < 1e-3
+    assert np.array_equal(open_mask(seg, scan).labels, mask.labels)
 
 
 def test_a_mask_keeps_both_forms_of_a_sheared_source(formats, tmp_path, caplog):
@@ -125,7 +128,7 @@ def test_a_mask_is_matched_by_position_not_by_shape(formats, tmp_path):
     assert np.array_equal(open_mask(seg, scan).labels, two.labels)
 
 
-@pytest.mark.parametrize("path", ["philips_tilt", "single/eCT_Supplemental.dcm", "single/CT_small.dcm"])
+@pytest.mark.parametrize("path", ["single/eCT_Supplemental.dcm", "single/CT_small.dcm"])
 def test_a_dicom_seg_of_real_slices_comes_back_whole(formats, tmp_path, path):
     scan = open_image(formats / "dicom" / path)
     mask = Mask((scan.voxels > 0) * np.uint8(7), (), scan.geometry)

@@ -34,7 +34,7 @@ def segment(
     """Write NAME_seg for each image, on the image's own grid."""
     from napari_slimseg.images.image import FLIP_AXES
     from napari_slimseg.inference.batch import run_here, run_on_cluster
-    from napari_slimseg.inference.cohort import Request, plan
+    from napari_slimseg.inference.cohort import Request, gather, plan
     from napari_slimseg.inference.segmenting import Options
 
     if unknown := set(flip or ()) - FLIP_AXES.keys():
@@ -50,6 +50,7 @@ def segment(
     for problem in problems:
         complain(str(problem))
     failed = finished = 0
+    done = []
     with progress_bar() as show:
         outcomes = (
             run_on_cluster(tasks, scheduler)
@@ -63,7 +64,10 @@ def segment(
                 failed += 1
                 complain(_sentence(outcome.task.source.path, outcome.error))
             else:
+                done.append(outcome.task)
                 print(printable(f"{outcome.task.output}{' (done before)' if outcome.skipped else ''}"), flush=True)
+    if done and mask_format == "coco":
+        print(printable(str(gather(done, output))))
     if failed or problems:
         raise typer.Exit(1)
 

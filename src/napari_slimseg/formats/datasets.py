@@ -1,18 +1,24 @@
-"""Folders of images with their masks: Decathlon, nnU-Net, images/masks pairs, FLARE, ISIC and PH2."""
+"""Data sets: folders of images with their masks, and what their dataset.json says of the classes."""
 
-import json
 import logging
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from napari_slimseg.errors import FileError
+from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.cases import Case, survey
-from napari_slimseg.formats.opening import open_mask
-from napari_slimseg.formats.volume import reading
+from napari_slimseg.formats.description import Description, describe
+from napari_slimseg.formats.listing import UnreadFileError
+from napari_slimseg.formats.opening import open_mask, read_mask
+from napari_slimseg.formats.volume import Target
 from napari_slimseg.images import ClassTable, Image, Mask
-from napari_slimseg.images.classes import class_table
+from napari_slimseg.images.classes import default_colour, is_unnamed
 
 log = logging.getLogger(__name__)
+
+_MASKS_TO_LOOK_AT = 30
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,22 @@ class Dataset:
         return image, self.open_mask(case, image)
 
     def open_mask(self, case: Case, image: Image) -> Mask:
-        mask = open_mask(case.mask, image)
-        if self.classes:
-            if unlisted := set(mask.values()) - {self.ignore, *(entry.value for entry in self.classes)}:
-                raise FileError(case.mask, f"holds the value {min(unlisted)}, which dataset.json lacks; add it there")
-            mask = replace(mask, classes=self.classes)
-        return mask if self.ignore is None else mask.ignoring(self.ignore)
+        """A case's mask on its image, numbered as the data set is."""
+        description = Description(self.classes, self.ignore)
+        mask = read_mask(case.mask, Target(image, case.image.path, description.values))
+        if len(mask.classes) == 1 and is_unnamed(only := mask.classes[0]) and only.colour != default_colour(only.value):
+            # Where other masks have several colours, this one's is not just the first class.
+            mask = replace(mask, classes=(only.changed(name=only.colour),)) if self._goes_by_colour else mask
+        return description.applied(mask, case.mask)
+
+    @cached_property
+    def _goes_by_colour(self) -> bool:
+        paths = [case.masks[0] for case in self.cases if case.masks and case.image.kind == "photo"]
+        for path in paths[:: 1 + len(paths) // _MASKS_TO_LOOK_AT]:
+            with suppress(SlimSegError):
+                if any(entry.name == entry.colour for entry in open_mask(path).classes):
+                    return True
+        return False
 
 
 def find_cases(root: Path) -> tuple[list[Case], list[FileError]]:
@@ -66,10 +82,13 @@ def find_cases(root: Path) -> tuple[list[Case], list[FileError]]:
 def read_dataset(root: Path) -> Dataset:
     """The labelled cases below `root`, without its test folder, imagesTs."""
     found, problems = find_cases(root)
-    if problems:
-        raise problems[0]
+    for problem in problems:
+        if not isinstance(problem, UnreadFileError):
+            raise problem
+        log.warning("%s", problem)
     found = [case for case in found if "imagesTs" not in case.image.path.relative_to(root).parts]
-    cases, unlabelled = [case for case in found if case.masks], [case for case in found if not case.masks]
+    cases = [case for case in found if case.masks]
+    unlabelled = [case for case in found if not case.masks]
     if not cases:
         raise FileError(
             root, "holds no image with a mask; use imagesTr/ and labelsTr/, or images/ and masks/, with equal names"
@@ -80,22 +99,21 @@ def read_dataset(root: Path) -> Dataset:
             raise FileError(case.image.path, "is a second channel; train on a data set with one image a case")
     if unlabelled:
         log.warning("%d images have no mask and are left out, such as %s.", len(unlabelled), unlabelled[0].name)
-    return Dataset.described(root, cases)
+    return Dataset.described(root, _named_apart(cases, root))
+
+
+def _named_apart(cases: list[Case], root: Path) -> list[Case]:
+    """Every case of KiTS is called "imaging", so where names repeat, the folders join them."""
+    repeats = Counter(case.name for case in cases)
+    return [
+        replace(case, name="_".join([*case.image.path.relative_to(root).parts[:-1], case.name]))
+        if repeats[case.name] > 1
+        else case
+        for case in cases
+    ]
 
 
 def read_description(root: Path) -> tuple[ClassTable, int | None]:
-    """The classes in dataset.json, and its ignore value. The Decathlon maps values to names, nnU-Net the reverse."""
-    path = root / "dataset.json"
-    if not path.exists():
-        return (), None
-    with reading(path):
-        names = {}
-        for key, value in json.loads(path.read_bytes()).get("labels", {}).items():
-            if isinstance(value, list):
-                raise FileError(path, f"defines {key!r} as a region of several labels; give each label its own name")
-            number, name = (key, value) if key.strip().isdecimal() else (value, key)
-            if int(number) in names:
-                raise FileError(path, f"gives the value {number} to two classes; give each its own")
-            names[int(number)] = str(name)
-        ignore = next((value for value, name in names.items() if name == "ignore"), None)
-        return class_table({value: name for value, name in names.items() if value not in (0, ignore)}), ignore
+    """The classes in a folder's dataset.json, and its ignore value."""
+    description = describe(root)
+    return description.classes, description.ignore

@@ -1,7 +1,8 @@
 """Names of files, and the files in a folder."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from napari_slimseg.errors import FileError
@@ -10,6 +11,7 @@ from napari_slimseg.formats.table import FORMATS, ending
 STUDY_FOLDER = "slimseg-study"
 MASK_FORMATS = {entry.name: entry.ending for entry in FORMATS if entry.writer}
 
+_NAMES_IN_A_MESSAGE = 8
 # What operating systems and file servers keep for themselves.
 _NOT_THE_USERS = {STUDY_FOLDER, "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
 
@@ -22,6 +24,22 @@ def usual_ending(kind: str) -> str:
 def stem(path: Path) -> str:
     """A name without its format's ending."""
     return path.name[: len(path.name) - len(ending(path))]
+
+
+def meant(path: Path) -> Path:
+    """What someone who chose this file wants: for a DICOMDIR its disc, and for an .img its header."""
+    if path.name.upper() == "DICOMDIR":
+        return path.parent
+    if voxels := re.fullmatch(r"(.*)\.img(\.gz)?", path.name, re.IGNORECASE):
+        headers = (path.with_name(voxels[1] + header) for header in (".hdr", ".HDR", ".hdr.gz"))
+        return next(filter(os.path.exists, headers), path)
+    return path
+
+
+def some_names(paths: Iterable[Path]) -> str:
+    """The first few names, for a message."""
+    names = [path.name for path in paths]
+    return ", ".join(names[:_NAMES_IN_A_MESSAGE]) + (", …" if len(names) > _NAMES_IN_A_MESSAGE else "")
 
 
 def is_visible(name: str) -> bool:

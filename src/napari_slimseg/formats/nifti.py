@@ -1,19 +1,22 @@
-"""NIfTI-1 and -2. The sform gives the position where it is set, and the qform otherwise."""
+"""NIfTI-1 and -2, and Analyze. The sform gives the position where it is set, and the qform otherwise."""
 
 import logging
 import math
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 from xml.etree import ElementTree
 
 import numpy as np
 from isal import igzip
+from nibabel.analyze import AnalyzeHeader
 from nibabel.nifti1 import Nifti1Extension, Nifti1Header
 from nibabel.nifti2 import Nifti2Header
+from nibabel.spm2analyze import Spm2AnalyzeHeader
 
 from napari_slimseg.errors import SlimSegError
+from napari_slimseg.formats.names import stem
 from napari_slimseg.formats.volume import (
     Volume,
     Writers,
@@ -28,6 +31,10 @@ from napari_slimseg.images.classes import hex_colour
 
 log = logging.getLogger(__name__)
 
+# What nibabel mends in a header is no news to a user, and what it cannot mend it raises.
+_NIBABELS_LOG = logging.Logger("nibabel", logging.CRITICAL + 1)
+_HEADERS: tuple[Any, ...] = (Nifti1Header, Nifti2Header, Spm2AnalyzeHeader)
+_GZIP_START = b"\x1f\x8b\x08"
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _DEFLATE_BEST_RATIO = 1032
 _READ_BYTES = 1 << 20
@@ -40,48 +47,95 @@ _GEOMETRY_FIELDS = (
 
 
 def read(path: Path) -> Volume:
-    compressed = path.suffix.lower() == ".gz"
-    with cast("BinaryIO", igzip.open(path)) if compressed else path.open("rb") as stream:
+    with _opened(path) as stream:
         header = _read_header(stream)
-        shape, dtype = checked_shape(header.get_data_shape()), header.get_data_dtype()
-        if dtype.kind not in "iuf":
-            raise SlimSegError("it holds colours or complex numbers; export it with one value a voxel")
-        size = math.prod(shape) * dtype.itemsize
-        if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if compressed else 1):
-            raise EOFError("it is shorter than its header says")
-        stream.seek(max(header.get_data_offset(), header.single_vox_offset))
-        content = np.empty(size, np.uint8)
-        for start in range(0, size, _READ_BYTES):
-            part = content[start : start + _READ_BYTES]
-            if stream.readinto(part) < len(part):  # type: ignore[attr-defined]
-                raise EOFError("it is shorter than its header says")
-        stream.read(1)  # Reaching the end makes gzip verify its checksum.
-    slope, intercept = header.get_slope_inter()
-    values = rescaled(native(content.view(dtype).reshape(shape, order="F")), slope or 1, intercept or 0)
-    return Volume(values, _geometry(path, header, shape), _read_classes(header))
+        if not isinstance(header, Nifti1Header):
+            raise ValueError("it has no NIfTI header")
+        values = _read_values(path, stream, header, max(header.get_data_offset(), header.single_vox_offset))
+    return _volume(path, header, values)
 
 
-def _read_header(stream: BinaryIO) -> Nifti1Header:
+def read_pair(path: Path) -> Volume:
+    """An .hdr with its .img: NIfTI in two files, or the older Analyze, which does not say how the patient lay."""
+    with _opened(path) as stream:
+        header = _read_header(stream)
+    _, (voxels,) = parts(path)
+    with _opened(voxels) as stream:
+        values = _read_values(voxels, stream, header, header.get_data_offset())
+    if isinstance(header, Nifti1Header):
+        return _volume(path, header, values)
+    return Volume(values, Geometry(values.shape, header.get_best_affine(), oriented=False))
+
+
+def parts(path: Path) -> tuple[bytes, list[Path]]:
+    """A pair's header, and its .img."""
+    candidates = [path.with_name(stem(path) + ending) for ending in (".img", ".IMG", ".img.gz")]
+    with _opened(path) as stream:
+        return stream.read(Nifti2Header.sizeof_hdr), [next(filter(Path.exists, candidates), candidates[0])]
+
+
+def _opened(path: Path) -> BinaryIO:
+    """By its content, since servers and browsers unpack a file and keep its name."""
+    with path.open("rb") as stream:
+        is_gzip = stream.read(len(_GZIP_START)) == _GZIP_START
+    return cast("BinaryIO", igzip.open(path)) if is_gzip else path.open("rb")
+
+
+def _read_header(stream: BinaryIO) -> AnalyzeHeader:
     start = stream.read(Nifti2Header.sizeof_hdr)
     stream.seek(0)
-    for kind in (Nifti1Header, Nifti2Header):
+    for kind in _HEADERS:
         if kind.may_contain_header(start):
-            header: Nifti1Header = kind.from_fileobj(stream)
+            header: AnalyzeHeader = kind.from_fileobj(stream, check=False)
+            # nibabel's check would put 1 mm for a missing spacing, and the qform would pass for true.
+            if isinstance(header, Nifti1Header) and not header["pixdim"][1 : min(header["dim"][0], 3) + 1].all():
+                header["qform_code"] = 0
+            header.check_fix(_NIBABELS_LOG)
             return header
     raise ValueError("it has no NIfTI header")
 
 
-def _geometry(path: Path, header: Nifti1Header, shape: tuple[int, ...]) -> Geometry:
+def _read_values(path: Path, stream: BinaryIO, header: AnalyzeHeader, offset: int) -> np.ndarray:
+    shape, dtype = checked_shape(header.get_data_shape()), header.get_data_dtype()
+    if dtype.kind not in "iuf":
+        raise SlimSegError("it holds colours or complex numbers; export it with one value a voxel")
+    size = math.prod(shape) * dtype.itemsize
+    if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if isinstance(stream, igzip.IGzipFile) else 1):
+        raise EOFError("it is shorter than its header says")
+    stream.seek(offset)
+    content = np.empty(size, np.uint8)
+    for start in range(0, size, _READ_BYTES):
+        part = content[start : start + _READ_BYTES]
+        if stream.readinto(part) < len(part):  # type: ignore[attr-defined]
+            raise EOFError("it is shorter than its header says")
+    stream.read(1)  # Reaching the end makes gzip verify its checksum.
+    slope, intercept = header.get_slope_inter()
+    return rescaled(native(content.view(dtype).reshape(shape, order="F")), slope or 1, intercept or 0)
+
+
+def _volume(path: Path, header: Nifti1Header, values: np.ndarray) -> Volume:
+    tables = [extension.content for extension in header.extensions if b"<CaretExtension" in extension.content]
     affine = header.get_best_affine()
     if header["sform_code"] and header["qform_code"]:
         with suppress(ValueError):  # An unusable qform does no harm beside an sform.
-            if not Geometry(shape, affine).matches(Geometry(shape, header.get_qform())):
+            # Our own masks of a tilted scan have such a qform for ITK's sake.
+            expected = _unsheared(affine) if tables else affine
+            if not Geometry(values.shape, expected).matches(Geometry(values.shape, header.get_qform())):
                 log.warning("%s has a qform and an sform that disagree; the sform is used.", path.name)
     affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) & 7, 1)
-    return Geometry(shape, affine, header, oriented=bool(header["sform_code"] or header["qform_code"]))
+    geometry = Geometry(values.shape, affine, header, oriented=bool(header["sform_code"] or header["qform_code"]))
+    return Volume(values, geometry, _read_classes(tables), is_labelled=bool(tables))
 
 
-def _read_classes(header: Nifti1Header) -> ClassTable:
+def _unsheared(affine: np.ndarray) -> np.ndarray:
+    """The same first slice and steps, with the others straight behind it. ITK reads a tilted DICOM series so."""
+    directions, lengths = np.linalg.qr(affine[:3, :3])
+    straight = affine.copy()
+    straight[:3, :3] = directions * np.sign(lengths.diagonal()) * np.linalg.norm(affine[:3, :3], axis=0)
+    return straight
+
+
+def _read_classes(tables: list[bytes]) -> ClassTable:
     """Read the Caret label table, which TotalSegmentator and Connectome Workbench use too."""
     return tuple(
         LabelClass(
@@ -90,9 +144,8 @@ def _read_classes(header: Nifti1Header) -> ClassTable:
             colour=hex_colour(float(label.get(colour, 1)) for colour in _COLOURS),
             inside=int(label.get("Inside", 0)) or None,
         )
-        for extension in header.extensions
-        if b"<CaretExtension" in extension.content
-        for label in ElementTree.fromstring(extension.content.rstrip(b"\0")).iter("Label")
+        for table in tables
+        for label in ElementTree.fromstring(table.rstrip(b"\0")).iter("Label")
         if int(label.attrib["Key"]) > 0
     )
 
@@ -105,7 +158,7 @@ def write(volume: Volume, stream: BinaryIO, *, compressed: bool = True) -> None:
     header = _new_header(volume.geometry)
     header.set_data_dtype(volume.values.dtype)
     header.set_slope_inter(1, 0)
-    if volume.classes:
+    if volume.is_labelled:
         header.extensions.append(Nifti1Extension(0, _label_table(volume.classes)))
     with igzip.IGzipFile("", "wb", 1, stream, mtime=0) if compressed else nullcontext(stream) as target:
         header.write_to(target)
@@ -113,18 +166,18 @@ def write(volume: Volume, stream: BinaryIO, *, compressed: bool = True) -> None:
 
 
 def _new_header(geometry: Geometry) -> Nifti1Header:
+    """NIfTI-1 even for a NIfTI-2 source, and a qform beside a sheared sform, since ITK opens nothing else."""
+    header = Nifti1Header()
     if isinstance(geometry.header, Nifti1Header):
-        header = type(geometry.header)()
         for field in _GEOMETRY_FIELDS:
             header[field] = geometry.header[field]
-        return header
-    header = Nifti1Header()
-    header.set_data_shape(geometry.stored_shape)
-    header.set_xyzt_units("mm")
-    header.set_sform(geometry.stored_affine, "scanner")
-    header.set_qform(geometry.stored_affine, "scanner")
-    if not geometry.matches(Geometry(geometry.stored_shape, header.get_qform(), flipped=geometry.flipped)):
-        header["qform_code"] = 0  # A qform cannot shear, and a reader that trusted it would misplace the mask.
+    else:
+        header.set_data_shape(geometry.stored_shape)
+        header.set_xyzt_units("mm")
+        header.set_sform(geometry.stored_affine, "scanner")
+        header.set_qform(_unsheared(geometry.stored_affine), "scanner")
+    if geometry.is_sheared and not header["qform_code"]:
+        header.set_qform(_unsheared(header.get_sform()), int(header["sform_code"]))
     return header
 
 

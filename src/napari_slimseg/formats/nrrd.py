@@ -67,7 +67,9 @@ def _geometry(header: dict[str, Any], shape: tuple[int, ...]) -> Geometry:
     affine[:3, 3] = header.get("space origin", np.zeros(3))[:3]
     affine[:3] *= _MM_PER_UNIT.get(header.get("space units", ["mm"])[0], 1)
     signs = _SIGNS_TO_RAS.get(header.get("space", "").lower())
-    return Geometry(shape, np.diag([*(signs or (-1, -1)), 1, 1]) @ affine, oriented=signs is not None)
+    return Geometry(
+        shape, np.diag([*(signs or (-1, -1)), 1, 1]) @ affine, oriented=bool(signs and "space directions" in header)
+    )
 
 
 def _merged(path: Path, header: dict[str, Any], segments: list[str], layers: np.ndarray, geometry: Geometry) -> Volume:
@@ -87,7 +89,8 @@ def _merged(path: Path, header: dict[str, Any], segments: list[str], layers: np.
     if len(layers) == 1:
         return Volume(layers[0], geometry, table)
     regions = (layers[layer] == value for layer, value in places)
-    return Volume(merge_segments(path.name, geometry.stored_shape, table, regions), geometry, table)
+    labels, table = merge_segments(path.name, geometry.stored_shape, table, regions)
+    return Volume(labels, geometry, table)
 
 
 def writers(mask: Mask, path: Path) -> Writers:

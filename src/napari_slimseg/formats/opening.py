@@ -1,22 +1,27 @@
 """The one way in for images, and the one for masks."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.formats.listing import UNKNOWN_FORMAT, list_files, with_unique_names
-from napari_slimseg.formats.names import stem, visible_files
+from napari_slimseg.formats.label_files import with_names
+from napari_slimseg.formats.listing import UNKNOWN_FORMAT, UnreadFileError, list_files, with_unique_names
+from napari_slimseg.formats.names import meant, stem, visible_files
 from napari_slimseg.formats.segments import merge_segments
 from napari_slimseg.formats.sources import ImageFile, Source
-from napari_slimseg.formats.table import NIFTI, Format, format_by_name, format_of
-from napari_slimseg.formats.volume import Volume, reading
+from napari_slimseg.formats.table import NIFTI, ZIP, Format, format_by_name, format_of
+from napari_slimseg.formats.volume import Target, Volume, reading
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.alignment import aligned
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.images.mask import as_labels
+
+_CHOICES_TO_NAME = 30
+_WHITES = (255, 65535)
 
 
 def open_image(path: str | PathLike[str], series: str | None = None) -> Image:
@@ -25,65 +30,93 @@ def open_image(path: str | PathLike[str], series: str | None = None) -> Image:
     Parameters
     ----------
     path
-        A file, or a folder of DICOM files.
+        A file, or DICOM files as a folder, a zip file or a disc's DICOMDIR.
     series
-        Where the folder holds several volumes: the name of one, or how its name ends, such as "series3".
+        Where that holds several volumes: the name of one, or how its name ends, such as "series3".
         The error that you get without it lists them.
+
+    Returns
+    -------
+    Scan or Photo
     """
     sources = list_images([Path(path)])
     chosen = [source for source in sources if series is None or is_chosen(source, series)]
     if len(chosen) != 1:
-        choices = "; ".join(f"{source.name} ({source.description or source.kind})" for source in sources[:30])
-        raise FileError(Path(path), f"holds {len(sources)} images; choose one with series=: {choices}")
+        choices = (f"{source.name} ({source.description or source.kind})" for source in sources[:_CHOICES_TO_NAME])
+        raise FileError(Path(path), f"holds {len(sources)} images; choose one with series=: {'; '.join(choices)}")
     return chosen[0].open()
 
 
 def is_chosen(source: Source, choice: str) -> bool:
+    """Whether `choice` is a source's name, or how that ends."""
     return f"_{source.name}".endswith(f"_{choice}")
 
 
 def list_images(paths: Sequence[Path]) -> list[Source]:
-    """The images in one folder or some files. Where there is a DICOM series, stray pictures are passed over."""
-    is_folder = paths[0].is_dir()
+    """The images in one folder or some files. Where there is a DICOM series, only those."""
+    paths = list(dict.fromkeys(map(meant, paths)))
     problems: list[FileError] = []
+    with reading(paths[0]):
+        is_folder = paths[0].is_dir()
     files = visible_files(paths[0], problems.append) if is_folder else paths
-    listing = list_files(files, strays_allowed=len(paths) > 1 or is_folder)
-    if problems := problems + listing.problems:
-        raise problems[0]
+    listing = list_files(files, strays_allowed=is_folder or len(paths) > 1)
     sources = list(with_unique_names(listing.sources))
+    for problem in problems + listing.problems:
+        if not (sources and isinstance(problem, UnreadFileError)):
+            raise problem
     if listing.masks and not sources:
-        raise FileError(listing.masks[0], "is a DICOM SEG, not a scan; open the scan that it belongs to")
+        raise FileError(next(iter(listing.masks)), "is a mask, not an image; open the image that it belongs to")
     if not sources:
         raise FileError(paths[0], "holds no scan or photo; choose the folder with the slices")
     return [source for source in sources if source.description] or sources
 
 
 def open_mask(path: str | PathLike[str], image: Image | Mask | None = None) -> Mask:
-    """Open a mask file, or a folder with one NIfTI file per class.
+    """Open a mask.
 
-    With `image`, the mask is returned on that image's grid, matched by position in the patient.
+    Parameters
+    ----------
+    path
+        A file, or a folder with one NIfTI file per class.
+    image
+        What to lay the mask on. A scan's mask is matched by position in the patient; one that does not fit is refused.
+
+    Returns
+    -------
+    Mask
+        On the grid of `image`, or else on its own.
     """
-    path = Path(path)
+    return read_mask(Path(path), Target(image))
+
+
+def read_mask(path: Path, target: Target) -> Mask:
+    """`open_mask`, for a caller that knows more about the image or the data set."""
+    path = meant(path)
     with reading(path):
-        mask = _read_mask(path, image)
-    return mask if image is None else aligned(mask, image, str(path))
+        mask = _read_class_folder(path) if path.is_dir() else with_names(_read_file(path, target), path)
+    return mask if target.image is None else aligned(mask, target.image, str(path))
 
 
-def _read_mask(path: Path, image: Image | Mask | None) -> Mask:
-    if path.is_dir():
-        volume = _read_class_folder(path)
-    elif (found := format_of(path)) is None:
+def _read_file(path: Path, target: Target) -> Mask:
+    found = format_of(path)
+    if found is None:
         raise FileError(path, UNKNOWN_FORMAT)
-    elif found.mask_reader:
-        volume = found.mask_reader(path, image)
-    else:
-        volume = _read_volume(found, path)
-    if isinstance(volume, Mask):
-        return volume
+    if found is ZIP:
+        raise FileError(path, "is an archive; unpack it, and choose the mask in it")
+    content = found.mask_reader(path, target) if found.mask_reader else _read_volume(found, path)
+    if isinstance(content, Mask):
+        return content
     try:
-        return Mask(volume.geometry.upright(as_labels(volume.values)), volume.classes, volume.geometry)
+        labels = content.geometry.upright(as_labels(content.values))
     except SlimSegError as error:
         raise SlimSegError(f"{error}; choose the mask, not the image") from error
+    mask = Mask(labels, content.classes, content.geometry)
+    if not (content.classes or content.is_labelled):
+        # White on black is one structure, and not the class of that number.
+        white = int(labels.max())
+        if white in _WHITES and white not in target.values and mask.values() == [white]:
+            return replace(mask, labels=labels > 0)
+    return mask
 
 
 def _read_volume(found: Format, path: Path) -> Volume:
@@ -93,7 +126,7 @@ def _read_volume(found: Format, path: Path) -> Volume:
     return volume
 
 
-def _read_class_folder(folder: Path) -> Volume:
+def _read_class_folder(folder: Path) -> Mask:
     """TotalSegmentator's layout. It writes empty classes too, so their alphabetical numbers hold across cases."""
     files = [path for path in visible_files(folder) if path.parent == folder and format_by_name(path) is NIFTI]
     if not files:
@@ -103,9 +136,13 @@ def _read_class_folder(folder: Path) -> Volume:
     def regions() -> Iterator[np.ndarray]:
         for path in files:
             volume = _read_volume(NIFTI, path)
-            if not volume.geometry.matches(geometry) or volume.values.min() < 0 or 1 < volume.values.max() != 255:
+            highest = volume.values.max()
+            region = volume.values > 0.5
+            is_one_class = highest <= 1 or (volume.values.T[region.T] == highest).all()
+            if not volume.geometry.matches(geometry) or volume.values.min() < 0 or not is_one_class:
                 raise FileError(path, f"is not one class on the grid of {files[0].name}; move it out of the folder")
-            yield geometry.as_stored(volume.geometry.upright(volume.values > 0.5))
+            yield geometry.as_stored(volume.geometry.upright(region))
 
-    classes = class_table(dict(enumerate(map(stem, files), 1)))
-    return Volume(merge_segments(folder.name, geometry.stored_shape, classes, regions()), geometry, classes)
+    named = class_table(dict(enumerate(map(stem, files), 1)))
+    labels, classes = merge_segments(folder.name, geometry.stored_shape, named, regions())
+    return Mask(geometry.upright(labels), classes, geometry)

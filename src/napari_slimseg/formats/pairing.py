@@ -32,6 +32,7 @@ _NEUTRAL_WORDS = frozenset({
     "lesion", "final", "original", "class", "out", "output", "outputs", "predictions", "results", "derivatives",
     "nifti", "nii",
 })  # fmt: skip
+_COCO_WORDS = frozenset({"coco", "instances", "default"})
 _SPLITS = {"tr": "train", "training": "train", "ts": "test", "testing": "test", "va": "val", "validation": "val"}
 _ONLY_MASKS = re.compile(r"(training)?(labels?|masks?)(Tr|Ts|Val?)?|.*_GroundTruth", re.IGNORECASE)
 
@@ -90,6 +91,17 @@ class Place:
         unwanted = unwanted | _MASK_WORDS | _NEUTRAL_WORDS
         return [_without(_folder_words(folder), unwanted) for folder in self.folders]
 
+    def listed(self, folders: tuple[str, ...], name: str) -> list["Place"]:
+        """Where a mask of its own would lie for a photo that this COCO file lists, the likeliest first.
+
+        The file's name may say which photos it is about, as instances_train does.
+        """
+        words = _without(_folder_words(self.name), _COCO_WORDS)
+        own = [" ".join(("annotations", *words))]
+        if {*_SPLITS.values()}.isdisjoint(words):
+            own.append("annotations")
+        return [Place((*self.folders, folder, *folders), name) for folder in own]
+
     def names_as_mask(self) -> list[str]:
         """What its image may be called, the likeliest first."""
         unmarked = _MASK_SUFFIX.sub("", self.name)
@@ -121,7 +133,8 @@ class Images(Generic[T]):
     def _add(self, place: Place, image: T) -> None:
         self._place[image] = place
         folders, plain_folders = place.folder_words(), place.folder_words(_IMAGE_WORDS)
-        self._by_folder[_key(plain_folders)].append(image)
+        for key in {_key(folders), _key(plain_folders)}:
+            self._by_folder[key].append(image)
         keys, plain_keys = set(), set()
         # nnU-Net numbers the channel in an image's name, but not in its mask's.
         for name in {place.name, place.name.removesuffix("_0000")}:

@@ -29,7 +29,7 @@ def save_mask(mask: Mask, path: str | PathLike[str], *, overwrite: bool = False)
         With its scan's geometry, unless it is a photo's.
     path
         Its ending chooses the format. A scan's mask can be ``.nii.gz``, ``.nii``, ``.seg.nrrd``, ``.dcm``
-        (DICOM SEG) or ``.stl`` (one surface per class); a photo's is ``.png``.
+        (DICOM SEG), ``.rtstruct.dcm`` or ``.stl`` (one surface per class); a photo's ``.png`` or ``.coco.json``.
     overwrite
         Replace files that exist.
 

@@ -3,17 +3,27 @@
 To add a format, write its module and give it a record here. A module loads when its format is first used.
 """
 
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_slimseg.images.image import Kind
 
 _SNIFFED_BYTES = 1024
+_GZIP = 16 + zlib.MAX_WBITS
+# Files that a person would take for an image or an archive, and that we must therefore name though we cannot read them.
+_UNREAD = {
+    "archive": "tar tgz gz bz2 xz zst 7z rar iso mrb",
+    "image": "gif jp2 j2k jxl psd ppm pgm tga exr dng cr2 cr3 nef arw orf raf rw2 raw zraw img "
+    "mgz mgh mnc gipl vtk vti par nd2 czi lif svs ndpi npy h5 hdf5",
+}
+_UNREAD_KINDS = {f".{suffix}": kind for kind, suffixes in _UNREAD.items() for suffix in suffixes.split()}
 
 
 @dataclass(frozen=True)
@@ -31,9 +41,9 @@ class Format:
     endings
         In lower case. We write the first.
     reader
-        ``(path) -> Volume | Photo``. DICOM's takes a series, since that may be many files.
+        ``(path) -> Volume | Photo``. DICOM's and zip's take a series, which may be many files.
     mask_reader
-        ``(path, target) -> Volume | Mask``, where a mask is not simply what `reader` gives.
+        ``(path, Target) -> Volume | Mask``, where a mask is not simply what `reader` gives.
     writer
         ``(mask, path) -> {path: function that fills a stream}``.
     sniff
@@ -74,6 +84,13 @@ def _is_dicom(start: bytes) -> bool:
     return start[128:132] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
+def _is_nifti(start: bytes) -> bool:
+    """Browsers save a second download as ``ct.nii (1).gz``."""
+    with suppress(zlib.error):
+        start = zlib.decompressobj(_GZIP).decompress(start, _SNIFFED_BYTES)
+    return start[344:348] == b"n+1\0" or start[4:8] == b"n+2\0"
+
+
 def _picture(name: str, title: str, *endings: str, signature: bytes = b"", writer: str = "") -> Format:
     return Format(
         name,
@@ -87,17 +104,19 @@ def _picture(name: str, title: str, *endings: str, signature: bytes = b"", write
     )
 
 
-NIFTI = Format("nifti", "NIfTI", "scan", (".nii.gz", ".nii"), _lazy("nifti:read"), writer=_lazy("nifti:writers"))
+NIFTI = Format(
+    "nifti", "NIfTI", "scan", (".nii.gz", ".nii"), _lazy("nifti:read"), writer=_lazy("nifti:writers"), sniff=_is_nifti
+)
 DICOM = Format(
     "dicom",
     "DICOM",
     "scan",
     (".dcm", ".dicom", ".ima"),
     reader=_lazy("dicom.stack:read_series"),
-    mask_reader=_lazy("dicom.seg:read"),
+    mask_reader=_lazy("dicom.masks:read"),
     sniff=_is_dicom,
 )
-PNG = _picture("png", "PNG", ".png", signature=b"\x89PNG\r\n", writer="photo:writers")
+ZIP = Format("zip", "zipped DICOM", "scan", (".zip",), reader=DICOM.reader)
 
 FORMATS = (
     NIFTI,
@@ -111,13 +130,28 @@ FORMATS = (
         parts=_lazy("nrrd:parts"),
     ),
     Format("metaimage", "MetaImage", "scan", (".mha", ".mhd"), _lazy("metaimage:read"), parts=_lazy("metaimage:parts")),
+    Format("analyze", "Analyze", "scan", (".hdr", ".hdr.gz"), _lazy("nifti:read_pair"), parts=_lazy("nifti:parts")),
     DICOM,
+    ZIP,
     Format("dicom-seg", "DICOM SEG", "scan", (".dcm",), writer=_lazy("dicom.seg:writers")),
+    Format("rtstruct", "DICOM RTSTRUCT", "scan", (".rtstruct.dcm",), writer=_lazy("dicom.rtstruct:writers")),
     Format("stl", "STL", "scan", (".stl",), writer=_lazy("stl:writers")),
     _picture("jpeg", "JPEG", ".jpg", ".jpeg", ".jpe", ".jfif", signature=b"\xff\xd8\xff"),
-    PNG,
+    _picture("png", "PNG", ".png", signature=b"\x89PNG\r\n", writer="photo:writers"),
     _picture("bmp", "BMP", ".bmp"),
     _picture("tiff", "TIFF", ".tif", ".tiff"),
+    _picture("webp", "WebP", ".webp"),
+    _picture("avif", "AVIF", ".avif"),
+    _picture("heic", "HEIC", ".heic", ".heif", ".hif"),
+    Format("labelme", "labelme", "photo", (".json",), mask_reader=_lazy("annotations:read")),
+    Format(
+        "coco",
+        "COCO",
+        "photo",
+        (".coco.json",),
+        mask_reader=_lazy("annotations:read"),
+        writer=_lazy("annotations:writers"),
+    ),
 )
 
 _READ = {ending: entry for entry in FORMATS if entry.reader or entry.mask_reader for ending in entry.endings}
@@ -136,7 +170,7 @@ def image_endings() -> list[str]:
 
 def mask_endings() -> list[str]:
     """Every ending of a file that may hold a mask."""
-    return list(_READ)
+    return [ending for ending, entry in _READ.items() if entry is not ZIP]
 
 
 def image_titles() -> str:
@@ -156,7 +190,7 @@ def ending(path: Path) -> str:
 
 def format_by_name(path: Path) -> Format | None:
     """The format in which we read a file with this ending."""
-    return _READ.get(ending(path))
+    return _READ.get(ending(path)) or _READ.get(path.suffix.lower())
 
 
 def format_of(path: Path) -> Format | None:
@@ -164,5 +198,17 @@ def format_of(path: Path) -> Format | None:
     if ending(path):
         return format_by_name(path)
     with path.open("rb") as stream:
-        start = stream.read(_SNIFFED_BYTES)
+        return format_by_content(stream)
+
+
+def format_by_content(stream: IO[bytes]) -> Format | None:
+    start = stream.read(_SNIFFED_BYTES)
     return next((entry for entry in FORMATS if entry.sniff and entry.sniff(start)), None)
+
+
+def unread_kind(path: Path) -> str | None:
+    """For the name of a format that we do not read, "image" or "archive"."""
+    name = path.name.lower()
+    if name.endswith((".csv.gz", ".tsv.gz", ".json.gz", ".txt.gz", ".log.gz")):
+        return None
+    return _UNREAD_KINDS.get(path.suffix.lower())

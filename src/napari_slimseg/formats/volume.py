@@ -15,7 +15,7 @@ import numpy as np
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.names import stem
 from napari_slimseg.formats.table import ending
-from napari_slimseg.images import ClassTable, Geometry, Mask
+from napari_slimseg.images import ClassTable, Geometry, Image, Mask
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +27,38 @@ LONGEST_SIDE = 16384
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """Values in their stored axis order."""
+    """Values in their stored axis order. `is_labelled` if the file says that they are class numbers."""
 
     values: np.ndarray
     geometry: Geometry
     classes: ClassTable = ()
     modality: str | None = None
     unit: str | None = None
+    is_labelled: bool = False
 
     @classmethod
     def of(cls, mask: Mask) -> "Volume":
         assert mask.geometry
-        return cls(mask.geometry.as_stored(mask.labels), mask.geometry, mask.classes)
+        return cls(mask.geometry.as_stored(mask.labels), mask.geometry, mask.classes, is_labelled=True)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a mask is read for.
+
+    Attributes
+    ----------
+    image
+        What it is to lie on.
+    path
+        That image's file, by which it is found in a file that holds the masks of many.
+    values
+        Those that the data set gives a meaning, and that are thus taken as they are.
+    """
+
+    image: Image | Mask | None = None
+    path: Path | None = None
+    values: frozenset[int] = frozenset()
 
 
 def grid_writers(write: Callable[[Volume, BinaryIO], None], mask: Mask, path: Path) -> Writers:

@@ -1,8 +1,11 @@
-"""Recognising CT that was saved as the scanner stores it, without the intercept that makes it Hounsfield units."""
+"""Hounsfield units, and recognising CT that was saved as the scanner stores it, without its intercept."""
 
 import numpy as np
 
 USUAL_INTERCEPT = -1024
+AIR = -1000
+# Any CT has fat or air below this, even when it is clipped to a window.
+FAT = -25
 
 # In stored values. Beyond these lies only the padding around the round field of view, signed or unsigned.
 _LOWEST, _HIGHEST = -200, 30_000

@@ -12,7 +12,7 @@ from napari_slimseg.atomic import unwritable
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.cases import survey
 from napari_slimseg.formats.listing import list_files, with_unique_names
-from napari_slimseg.formats.names import usual_ending
+from napari_slimseg.formats.names import meant, some_names, usual_ending
 from napari_slimseg.formats.opening import is_chosen
 from napari_slimseg.formats.saving import format_for, refuse_existing, save_mask
 from napari_slimseg.formats.sources import Source
@@ -110,7 +110,7 @@ def plan(
     tasks, problems
         What can be done, and why the rest cannot.
     """
-    inputs = list(dict.fromkeys(Path(os.path.abspath(path)) for path in inputs))
+    inputs = list(dict.fromkeys(meant(Path(os.path.abspath(path))) for path in inputs))
     folder = Path(os.path.abspath(folder))
     _check_output(folder)
     roots = [path for path in inputs if path.is_dir()]
@@ -136,6 +136,17 @@ def plan(
     return list(tasks.values()), problems
 
 
+def gather(done: Sequence[FileTask], folder: Path) -> Path:
+    """Write one COCO file for all the masks that are `done`, as most programs want it; return its path."""
+    from napari_slimseg.formats.annotations import gather_coco
+
+    folder = Path(os.path.abspath(folder))
+    masks = {(task.output.parent.relative_to(folder) / task.source.path.name).as_posix(): task.output for task in done}
+    path = folder / "annotations.coco.json"
+    gather_coco(masks, path)
+    return path
+
+
 def _shared_depth(folders: list[Path]) -> int:
     levels = zip(*(folder.parts for folder in folders), strict=False)
     return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
@@ -157,7 +168,7 @@ def _find_sources(files: list[Path], roots: list[Path], output: Path) -> tuple[l
     for root in roots:
         found = survey(root, partial(_is_input, root, output))
         if masks := [mask for case in found.cases for mask in case.masks] + found.unpaired:
-            log.warning("Passed over %d masks among the images, such as %s.", len(masks), masks[0].name)
+            log.warning("Passed over %d masks among the images: %s", len(masks), some_names(masks))
         sources += [case.image for case in found.cases]
         problems += found.problems
         if not found.cases and not found.problems:

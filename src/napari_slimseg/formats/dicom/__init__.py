@@ -1,1 +1,4 @@
-"""DICOM: `frames` reads headers, `series` sorts them into volumes, `stack` reads those, `seg` is for masks."""
+"""DICOM. `frames` reads headers, `files` sorts them by kind, `series` into volumes, and `stack` reads those.
+
+`photo` is for dermoscopy, and `masks` leads to `seg` and `rtstruct`.
+"""

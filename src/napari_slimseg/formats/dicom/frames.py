@@ -1,4 +1,4 @@
-"""Where each frame of a DICOM file lies, whether the file holds one frame or many."""
+"""Where each frame of a DICOM file lies, and its pixels, whether the file holds one frame or many."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.pixels import get_decoder, pixel_array
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.formats.volume import checked_shape
+from napari_slimseg.formats.archives import File, shown
+from napari_slimseg.formats.volume import checked_shape, native
 from napari_slimseg.images.geometry import LPS_TO_RAS
 
 
@@ -27,12 +29,16 @@ class Frame:
         False for an image without a position, such as a radiograph or a screenshot.
     """
 
-    path: Path
+    file: File
     header: Dataset
     index: int
     position: np.ndarray
     steps: np.ndarray
     placed: bool = True
+
+    @property
+    def path(self) -> Path:
+        return shown(self.file)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -58,8 +64,11 @@ class Frame:
         return LPS_TO_RAS @ affine
 
 
-def read_dataset(path: Path, *, pixels: bool) -> Dataset:
-    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
+def read_dataset(file: File, *, pixels: bool) -> Dataset:
+    with file.open("rb") as stream:
+        dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)
+    # It would keep a closed stream, which a cluster could not pickle.
+    dataset.buffer = dataset.filename = None
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -75,29 +84,45 @@ def frame_value(header: Dataset, index: int, group: str, keyword: str) -> Any:
     return header.get(keyword)
 
 
-def frames_of(path: Path, header: Dataset) -> list[Frame]:
+def frames_of(file: File, header: Dataset) -> list[Frame]:
     if "Rows" not in header:
         raise SlimSegError("it holds no image, or is cut short; choose the folder with the slices")
     count = int(header.get("NumberOfFrames") or 1)
     checked_shape((header.Columns, header.Rows))
     if count != len(header.get("PerFrameFunctionalGroupsSequence", [header])):
         raise SlimSegError("its frames have no positions, so it is not a volume; choose a CT series")
-    return [_frame(path, header, index) for index in range(count)]
+    return [_frame(file, header, index) for index in range(count)]
 
 
-def _frame(path: Path, header: Dataset, index: int) -> Frame:
+def _frame(file: File, header: Dataset, index: int) -> Frame:
     position = frame_value(header, index, "PlanePositionSequence", "ImagePositionPatient")
     cosines = frame_value(header, index, "PlaneOrientationSequence", "ImageOrientationPatient")
     spacing = frame_value(header, index, "PixelMeasuresSequence", "PixelSpacing")
     if not (position and cosines and spacing):
         if "PerFrameFunctionalGroupsSequence" in header:
             raise SlimSegError("its frames have no positions, so it is not a volume; choose a CT series")
-        return Frame(path, header, index, np.zeros(3), np.eye(3, 2), placed=False)
+        return Frame(file, header, index, np.zeros(3), np.eye(3, 2), placed=False)
     # PixelSpacing gives the distance between rows first.
     steps = np.array(cosines, float).reshape(2, 3).T * np.array(spacing, float)[::-1]
     if np.linalg.matrix_rank(steps) < 2:
         raise SlimSegError("its pixel spacing or orientation is zero; export it again")
-    return Frame(path, header, index, np.array(position, float).reshape(3), steps)
+    return Frame(file, header, index, np.array(position, float).reshape(3), steps)
+
+
+def decode(dataset: Dataset, index: int | None = None) -> np.ndarray:
+    """The stored values of one frame, or of all."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    try:
+        plugins = get_decoder(syntax).available_plugins
+    except NotImplementedError:
+        plugins = ()
+    if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+        plugins = tuple({"pylibjpeg"}.intersection(plugins))
+    if not plugins and (not syntax.is_transfer_syntax or syntax.is_compressed):
+        raise SlimSegError(f"there is no decoder for its compression, {syntax.name}; export it uncompressed")
+    # GDCM comes last, since it can end the process on damaged data; only it reads JPEG Lossless.
+    plugin = next((name for name in ("pylibjpeg", "pyjpegls", "pydicom", "pillow", "gdcm") if name in plugins), "")
+    return native(pixel_array(dataset, index=index, decoding_plugin=plugin))
 
 
 def depths(frames: list[Frame]) -> np.ndarray:

@@ -1,24 +1,25 @@
 """Sorting DICOM files, as they were exported, into the volumes that they hold."""
 
-import logging
+import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
 
-from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.formats.dicom.frames import Frame, depths, frames_of, read_dataset
+from napari_slimseg.errors import FileError
+from napari_slimseg.formats.archives import File, shown
+from napari_slimseg.formats.dicom.frames import Frame, depths, read_dataset
 from napari_slimseg.formats.volume import reading
 
-log = logging.getLogger(__name__)
-
 SAME_PLACE_MM = 0.01
-_NOT_SCANS = ("SEG", "RTDOSE", "RTSTRUCT", "RTPLAN", "SR", "PR", "KO", "REG", "DOC")
+SAME_STEP_MM = 1e-3
+_OFF_THE_LINE_MM = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,77 +41,111 @@ class Series:
         words = f"{header.get('Modality', '')} {header.get('SeriesDescription', '')}".strip()
         return f"{words}, {columns}×{rows}×{len(self.frames)}"
 
+    @property
+    def uids(self) -> set[str]:
+        """By which a mask may refer to it."""
+        return {uid for frame in self.frames for uid in _texts(frame, "SeriesInstanceUID", "SOPInstanceUID") if uid}
+
     @cached_property
     def home(self) -> Path:
         """Its file, or the folder that holds all its files."""
         return Path(os.path.commonpath([frame.path for frame in self.frames]))
 
 
-def find_series(paths: Sequence[Path]) -> tuple[list[Series], list[Path], list[FileError]]:
-    """Return the volumes in these files, the masks, and the damaged files. Reports and localizers are passed over."""
+def find_series(frames: Iterable[Frame]) -> tuple[list[Series], list[File]]:
+    """Return the volumes among these frames, and the lone slices that lie across one, as a localizer does."""
     groups: dict[object, list[Frame]] = defaultdict(list)
-    masks, damaged, passed_over = [], [], []
-    for path in paths:
-        try:
-            with reading(path):
-                header = read_dataset(path, pixels=False)
-                if header.get("Modality") == "SEG":
-                    masks.append(path)
-                    continue
-                frames = _scan_frames(path, header, alone=len(paths) == 1)
-        except FileError as error:
-            damaged.append(error)
-            continue
-        passed_over += [] if frames else [path]
-        for frame in frames:
-            groups[_series_key(frame)].append(frame)
-    found = []
-    for frames in groups.values():
-        stacks = _parallel_stacks(_without_copies(frames))
+    for frame in frames:
+        groups[_series_key(frame)].append(frame)
+    found, strays = [], []
+    for group in _reunited(list(groups.values())):
+        stacks = _parallel_stacks(_without_copies(group))
         volumes = [stack for stack in stacks if len(stack) > 1] or stacks
-        passed_over += [stack[0].path for stack in stacks if stack not in volumes]
-        found += [series for stack in volumes for series in _phases(stack)]
-    if passed_over:
-        names = ", ".join(path.name for path in passed_over[:5]) + (", …" if len(passed_over) > 5 else "")
-        log.warning("Passed over %d DICOM files that are not slices of a scan: %s", len(passed_over), names)
-    return found, masks, damaged
+        strays += [stack[0].file for stack in stacks if stack not in volumes]
+        found += [series for stack in volumes for series in _phases(_without_repeats(stack))]
+    return found, strays
 
 
-def _scan_frames(path: Path, header: Dataset, *, alone: bool) -> list[Frame]:
-    """The frames that belong in a volume. A file that was asked for `alone` is not passed over in silence."""
-    modality = header.get("Modality")
-    if alone and modality in _NOT_SCANS:
-        raise SlimSegError(f"it is a DICOM {modality}, not a scan; open the scan that it belongs to")
-    storage = getattr(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID"), "name", None)
-    cut_short = "Rows" not in header and (storage is None or "Image Storage" in storage)
-    placed = "ImagePositionPatient" in header or "PerFrameFunctionalGroupsSequence" in header
-    is_slice = placed and modality not in _NOT_SCANS and "LOCALIZER" not in (header.get("ImageType") or ())
-    return (
-        [frame for frame in frames_of(path, header) if alone or frame.placed] if alone or cut_short or is_slice else []
-    )
+def _texts(frame: Frame, *keywords: str) -> tuple[str, ...]:
+    return tuple(str(frame.header.get(keyword) or "") for keyword in keywords)
 
 
 def _series_key(frame: Frame) -> object:
-    """Anonymisers may empty the UID; then the folder and the other tags must do."""
-    header = frame.header
-    return header.get("SeriesInstanceUID") or (
-        frame.path.parent,
-        *(str(header.get(keyword)) for keyword in ("SeriesNumber", "FrameOfReferenceUID", "SeriesDescription")),
-    )
+    """Anonymisers may empty the UID, or give every patient the same; then the folder and the other tags must do."""
+    if frame.header.get("SeriesInstanceUID"):
+        return _texts(frame, "SeriesInstanceUID", "PatientID")
+    return frame.path.parent, _texts(frame, "PatientID", "SeriesNumber", "FrameOfReferenceUID", "SeriesDescription")
+
+
+def _reunited(groups: list[list[Frame]]) -> Iterator[list[Frame]]:
+    """Join what an anonymiser or a second send split by giving new UIDs, where all else shows one volume."""
+    spaces = Counter(_texts(group[0], "FrameOfReferenceUID") for group in groups)
+    alike: dict[tuple[object, object], list[list[Frame]]] = defaultdict(list)
+    for group in groups:
+        first = group[0]
+        space = _texts(first, "FrameOfReferenceUID")
+        home = space if all(space) and spaces[space] > 1 else first.path.parent
+        tags = _texts(first, "PatientID", "Modality", "SeriesNumber", "SeriesDescription", "ConvolutionKernel")
+        alike[home, tags].append(group)
+    for (shared, _), members in alike.items():
+        joined = list(chain.from_iterable(members))
+        are_slices = all(len(member) == 1 for member in members)
+        shares_space = not isinstance(shared, Path)
+        if (
+            len(members) > 1
+            and (are_slices or shares_space)
+            and _is_one_volume(joined, loosely=are_slices and shares_space)
+        ):
+            yield joined
+        else:
+            yield from members
+
+
+def _is_one_volume(frames: list[Frame], *, loosely: bool) -> bool:
+    """Whether the frames make an even stack; or `loosely`, lie along one line with any gaps and phases."""
+    stack = max(_parallel_stacks(frames), key=len)
+    positions = np.array([frame.position for frame in stack])
+    if len(stack) < 2 or np.linalg.matrix_rank(positions - positions[0], _OFF_THE_LINE_MM) > 1:
+        return False
+    return loosely or is_even(np.sort(depths(_without_repeats(stack))))
 
 
 def _without_copies(frames: Iterable[Frame]) -> list[Frame]:
     unique: dict[object, Frame] = {}
     for frame in frames:
-        unique.setdefault((frame.header.get("SOPInstanceUID") or frame.path, frame.index, *frame.position), frame)
+        unique.setdefault((frame.header.get("SOPInstanceUID") or frame.file, frame.index, *frame.position), frame)
     return list(unique.values())
+
+
+def _without_repeats(stack: list[Frame]) -> list[Frame]:
+    """Drop slices that were sent again under new UIDs: the same pixels in the same place.
+
+    Two phases may be equal in a slice of air, so repeats are dropped only if all of them are equal. For true phases,
+    the first comparison ends the search.
+    """
+    pixels_of = cache(_pixel_digest)
+    for tags in (("InstanceNumber", "AcquisitionNumber"), ()):
+        places: dict[object, list[Frame]] = defaultdict(list)
+        for frame, depth in zip(stack, depths(stack).tolist(), strict=True):
+            places[round(depth / SAME_PLACE_MM), _texts(frame, *tags)].append(frame)
+        repeated = (frames for frames in places.values() if len(frames) > 1)
+        if all(len({(pixels_of(frame.file), frame.index) for frame in frames}) == 1 for frames in repeated):
+            stack = [min(frames, key=lambda frame: _texts(frame, "SOPInstanceUID")) for frames in places.values()]
+    return stack
+
+
+def _pixel_digest(file: File) -> object:
+    """A file that cannot be read equals no other. Opening its series will name it."""
+    with suppress(FileError), reading(shown(file)):
+        return hashlib.sha256(read_dataset(file, pixels=True).PixelData).digest()
+    return file
 
 
 def _parallel_stacks(frames: Iterable[Frame]) -> list[list[Frame]]:
     stacks: list[list[Frame]] = []
     for frame in frames:
         for stack in stacks:
-            if stack[0].size == frame.size and np.abs(stack[0].steps - frame.steps).max() < 1e-3:
+            if stack[0].size == frame.size and np.abs(stack[0].steps - frame.steps).max() < SAME_STEP_MM:
                 stack.append(frame)
                 break
         else:

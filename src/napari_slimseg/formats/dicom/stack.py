@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from pydicom import Dataset
-from pydicom.pixels import get_decoder, pixel_array
-from pydicom.uid import JPEGExtended12Bit
 
 from napari_slimseg.errors import SlimSegError
+from napari_slimseg.formats.archives import on_disk, shown
 from napari_slimseg.formats.dicom.frames import Frame, depths, read_dataset
 from napari_slimseg.formats.dicom.series import Series, is_even
+from napari_slimseg.formats.dicom.values import real_values, unit_of
 from napari_slimseg.formats.fingerprints import as_digest, as_sample, digested, sampled
-from napari_slimseg.formats.volume import Volume, checked_shape, native, reading, rescaled
+from napari_slimseg.formats.volume import Volume, checked_shape, reading
 from napari_slimseg.images import Geometry
 
 log = logging.getLogger(__name__)
@@ -42,6 +41,11 @@ class SourceSlices:
     resampled: np.ndarray | None
 
 
+def nearest_places(places: np.ndarray, slices: int) -> np.ndarray:
+    """For each of a volume's slices, which of the `places` is nearest to it."""
+    return np.abs(np.arange(slices)[:, None] - places).argmin(1)
+
+
 @dataclass(frozen=True)
 class SeriesContent:
     """The `Content` of a series."""
@@ -49,7 +53,7 @@ class SeriesContent:
     series: Series
 
     def files(self) -> list[Path]:
-        return list(dict.fromkeys(frame.path for frame in self.series.frames))
+        return list(dict.fromkeys(on_disk(frame.file) for frame in self.series.frames))
 
     def sample(self) -> str:
         frames = self.series.frames
@@ -65,8 +69,8 @@ class SeriesContent:
 
 def _hashes(frames: list[Frame], hashed: Callable[[IO[bytes]], bytes]) -> Iterator[bytes]:
     """Each file, and which of its frames count."""
-    for path, members in groupby(frames, key=lambda frame: frame.path):
-        with reading(path), path.open("rb") as stream:
+    for file, members in groupby(frames, key=lambda frame: frame.file):
+        with reading(shown(file)), file.open("rb") as stream:
             yield hashed(stream)
         yield np.array([frame.index for frame in members], "<u4").tobytes()
 
@@ -90,7 +94,9 @@ def read_series(series: Series) -> Volume:
         _report_resampling(series, np.diff(along), along[-1] / (count - 1))
     source = SourceSlices(frames, places, None if even else values.T)
     geometry = Geometry(shape, first.affine(step), source, oriented=first.placed)
-    return Volume(values.T, geometry, modality=first.header.get("Modality") or None)
+    return Volume(
+        values.T, geometry, modality=first.header.get("Modality") or None, unit=unit_of(first, values[len(values) // 2])
+    )
 
 
 def _widest_step(frames: list[Frame], steps: np.ndarray) -> str:
@@ -113,34 +119,15 @@ def _report_resampling(series: Series, steps: np.ndarray, even_step: float) -> N
 def _read_pixels(frames: list[Frame]) -> np.ndarray:
     columns, rows = frames[0].size
     values = np.empty((len(frames), rows, columns), np.int16)
-    for path, members in groupby(enumerate(frames), key=lambda member: member[1].path):
-        with reading(path):
-            dataset = read_dataset(path, pixels=True)
+    for file, members in groupby(enumerate(frames), key=lambda member: member[1].file):
+        with reading(shown(file)):
+            dataset = read_dataset(file, pixels=True)
             for place, frame in members:
-                slope = frame.value("PixelValueTransformationSequence", "RescaleSlope") or 1
-                intercept = frame.value("PixelValueTransformationSequence", "RescaleIntercept") or 0
-                plane = rescaled(decode(dataset, frame.index), float(slope), float(intercept))
+                plane = real_values(frame, dataset)
                 if not np.can_cast(plane.dtype, values.dtype) and (plane.astype(values.dtype) != plane).any():
                     values = values.astype(np.float32)
                 values[place] = plane
     return values
-
-
-def decode(dataset: Dataset, index: int | None = None) -> np.ndarray:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if dataset.get("SamplesPerPixel", 1) > 1:
-        raise SlimSegError("it is a colour picture, not a slice of a scan; choose the original series")
-    try:
-        plugins = get_decoder(syntax).available_plugins
-    except NotImplementedError:
-        plugins = ()
-    if syntax == JPEGExtended12Bit and dataset.BitsStored > 8:
-        plugins = tuple({"pylibjpeg"}.intersection(plugins))
-    if not plugins and (not syntax.is_transfer_syntax or syntax.is_compressed):
-        raise SlimSegError(f"there is no decoder for its compression, {syntax.name}; export it uncompressed")
-    # GDCM comes last, since it can end the process on damaged data; only it reads JPEG Lossless.
-    plugin = next((name for name in ("pylibjpeg", "pyjpegls", "pydicom", "pillow", "gdcm") if name in plugins), "")
-    return native(pixel_array(dataset, index=index, decoding_plugin=plugin))
 
 
 def _resampled(values: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
