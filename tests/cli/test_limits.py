@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import zipfile
 
 import nibabel
 import numpy as np
@@ -76,6 +77,22 @@ def test_headers_and_cards_that_claim_too_much_are_refused_under_a_memory_cap(tm
     (model / "card.json").write_text(json.dumps(card))
     command = (*SLIMSEG, "segment", SAMPLE_CT, "-o", tmp_path / "out", "--model", model)
     assert "do not fit its card" in subprocess.run(command, capture_output=True, text=True, preexec_fn=capped(3)).stderr
+
+
+def test_archives_past_the_limits_are_refused_under_a_memory_cap(tmp_path):
+    with zipfile.ZipFile(tmp_path / "many.zip", "w") as archive:
+        for number in range(70_000):
+            archive.writestr(f"{number}.dcm", b"x")
+    with zipfile.ZipFile(tmp_path / "large.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("1.dcm", bytes(1000))
+        archive.getinfo("1.dcm").file_size = 10**12
+    ended = subprocess.run(
+        (*SLIMSEG, "segment", tmp_path, "-o", tmp_path / "out"), capture_output=True, text=True, preexec_fn=capped(1)
+    )
+    assert ended.returncode == 1
+    assert "more than 60,000 entries" in ended.stderr
+    assert "more than 8 GB" in ended.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["large.zip", "many.zip"]
 
 
 def test_a_100_megapixel_photo(tmp_path, lesion):

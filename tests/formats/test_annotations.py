@@ -95,6 +95,21 @@ def test_coco_agrees_with_pycocotools(tmp_path, kind):
     assert dice(mask.labels == 1, truth) >= (0.99 if kind == "polygon" else 1)
 
 
+def test_labelme_files_that_were_edited_by_hand(tmp_path):
+    box = [[0, 0], [2, 2]]
+    assert open_mask(labelme(tmp_path / "a.json", ("a\tb", " Rectangle ", box))).classes[0].name == "a b"
+    (tmp_path / "b.json").write_text('{\n"shapes": [],\n}')
+    causes = {
+        tmp_path / "b.json": "not valid JSON in line 3",
+        labelme(tmp_path / "c.json", ("a", "blob", box)): "unknown type 'blob'",
+        labelme(tmp_path / "d.json", (None, "rectangle", box)): "without a label",
+        labelme(tmp_path / "e.json", ("a", "rectangle")): "lacks 'points'",
+    }
+    for path, cause in causes.items():
+        with pytest.raises(SlimSegError, match=cause):
+            open_mask(path)
+
+
 def test_a_coco_file_of_other_photos_or_of_boxes_is_refused(tmp_path):
     with pytest.raises(SlimSegError, match="0 photos named a"):
         open_mask(coco(tmp_path / "other.json", {"b.jpg": square(3)}), PHOTO)

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import PIL.Image
@@ -181,6 +182,12 @@ def test_a_mask_of_any_name_beside_a_scan_is_no_case(tmp_path, ct, ct_mask, name
     save_mask(ct_mask, tmp_path / name)
     assert [case.name for case in find_cases(tmp_path)[0]] == ["ct"]
     assert name in caplog.text
+
+
+def test_an_image_that_was_cut_down_to_one_organ_is_a_case(tmp_path, ct, ct_mask):
+    save_plain(ct, tmp_path / "ct.nii.gz")
+    save_plain(replace(ct, voxels=(ct_mask.labels == 5) * ct.voxels.clip(0)), tmp_path / "liver.nii.gz")
+    assert [case.name for case in find_cases(tmp_path)[0]] == ["ct", "liver"]
 
 
 def test_a_slicer_scene(tmp_path):

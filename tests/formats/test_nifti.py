@@ -198,7 +198,7 @@ def test_other_scans_are_never_shifted_or_taken_for_hounsfield_units(tmp_path, c
 LABEL_FILES = {
     "labels.txt": '# ITK-SnAP\n 0 0 0 0 0 0 0 "Clear Label"\n 1 255 0 0 1 1 1 "é b"\n'
     ' 2 0 255 0 1 1 1 "Label 2"\n 3 0 0 9 1 1 1 "Label 3"\n',
-    "Mask.LABEL": '1\t255\t0\t0\t0.5\t1\t1\t"é b"\n2\t0\t255\t0\t1\t1\t1\t"Label 2"',
+    "My organs.LABEL": '1\t255\t0\t0\t0.5\t1\t1\t"é b"\n2\t0\t255\t0\t1\t1\t1\t"Label 2"',
     "mask_ColorTable.ctbl": "# Color table\n0 Background 0 0 0 0\n1 é_b 255 0 0 255\n2 class_2 0 255 0 255\n",
 }
 
@@ -208,6 +208,7 @@ LABEL_FILES = {
 def test_a_label_file_names_the_classes(tmp_path, name, encoding, newline):
     (tmp_path / name).write_text(LABEL_FILES[name], encoding, newline=newline)
     (tmp_path / "classes.txt").write_text("no table")
+    (tmp_path / "mask.txt").write_text("1 5 10 20 30 40")
     classes = open_mask(saved(tmp_path / "mask.nii", VALUES % 3)).classes
     assert [(entry.value, entry.name.replace("_", " "), entry.colour) for entry in classes] == [
         (1, "é b", "#ff0000"),

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 _OURS = "SlimSeg mask"
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _CIRCLE = np.exp(np.linspace(0, 2j * np.pi, 360, endpoint=False))
 
 
@@ -111,29 +112,36 @@ def _merged(path: Path, shape: tuple[int, int], classes: Sequence[LabelClass], r
 
 def _read_labelme(path: Path, content: Json, target: Target) -> Mask:
     shape = _shape(content.get("imageheight"), content.get("imagewidth"), target)
+    names: dict[str, str] = {}
     regions: dict[str, np.ndarray] = {}
     erased, void = np.zeros(shape, bool), np.zeros(shape, bool)
     for item in content["shapes"]:
-        name, region = str(item["label"]).strip(), _labelme_region(item, shape)
-        if region is None:
-            log.warning("%s has a %s for %s, which has no area and is left out.", path.name, item["shape_type"], name)
-        elif name.casefold() == "_background_":
+        name, kind = str(item["label"] or "").strip(), str(item.get("shape_type") or "polygon").strip().casefold()
+        key = name.casefold()
+        if not name:
+            raise SlimSegError("it has a shape without a label; name every shape")
+        if kind in _WITHOUT_AREA:
+            log.warning("%s has a %s for %s, which has no area and is left out.", path.name, kind, name)
+            continue
+        region = _labelme_region(item, kind, shape)
+        if key == "_background_":
             erased |= region
-        elif name.casefold() == "__ignore__":
+        elif key == "__ignore__":
             void |= region
         else:
-            name = next((known for known in regions if known.casefold() == name.casefold()), name)
-            regions[name] = regions.get(name, False) | region
+            names.setdefault(key, name)
+            regions[key] = regions.get(key, False) | region
             erased &= ~region
-    classes = class_table(dict(enumerate(sorted(regions, key=str.casefold), 1)))
-    unlabelled = erased | void
-    mask = _merged(path, shape, classes, (regions[entry.name] & ~unlabelled for entry in classes))
+    keys = sorted(regions)
+    classes = class_table({value: names[key] for value, key in enumerate(keys, 1)})
+    labelled = ~(erased | void)
+    mask = _merged(path, shape, classes, (regions[key] & labelled for key in keys))
     return Mask(mask.labels, mask.classes, vouched=~void if void.any() else None)
 
 
-def _labelme_region(item: Json, shape: tuple[int, int]) -> np.ndarray | None:
+def _labelme_region(item: Json, kind: str, shape: tuple[int, int]) -> np.ndarray:
     points = np.array(item["points"], float).reshape(-1, 2)
-    match str(item.get("shape_type") or "polygon").casefold():
+    match kind:
         case "polygon" | "oriented_rectangle":
             return _polygon(shape, points)
         case "rectangle":
@@ -149,7 +157,7 @@ def _labelme_region(item: Json, shape: tuple[int, int]) -> np.ndarray | None:
                 left, top = points.min(0).astype(int).tolist()
                 region.paste(PIL.Image.fromarray(np.asarray(patch.convert("L")) > 0), (left, top))
             return np.asarray(region)
-    return None
+    raise SlimSegError(f"it has a shape of the unknown type {kind!r}; draw it as a polygon")
 
 
 def _read_coco(path: Path, coco: _Coco, target: Target) -> Mask:

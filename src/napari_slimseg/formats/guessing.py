@@ -14,6 +14,7 @@ from napari_slimseg.formats.names import meant, visible_files
 from napari_slimseg.formats.opening import open_mask
 from napari_slimseg.formats.table import DICOM, NIFTI, ZIP, ending, format_by_name, format_of
 from napari_slimseg.formats.volume import reading
+from napari_slimseg.images import Mask
 from napari_slimseg.notices import holding_notices
 
 _FILES_TO_LOOK_AT = 200
@@ -21,6 +22,7 @@ _FILES_TO_LOOK_AT = 200
 _LARGEST_MASK_BYTES = {".gz": 16 << 20, ".png": 2 << 20}
 _LOSSLESS = ("png", "bmp", "tiff")
 _ROWS_TO_LOOK_AT = 40
+_FEW_VALUES = 32
 _MOST_CHANGES = 0.12
 _LEAST_GZIP_RATIO = 20
 _LEAST_BLOCK_RATIO = 3
@@ -61,7 +63,10 @@ def is_mask(path: Path) -> bool:
     except SlimSegError:
         return False
     rows = mask.labels[:: 1 + len(mask.labels) // _ROWS_TO_LOOK_AT]
-    is_patchy = (rows == 0).any() and (rows[..., 1:] != rows[..., :-1]).mean() < _MOST_CHANGES
+    changes = rows[..., 1:] != rows[..., :-1]
+    # An image that was cut down to one organ is mostly background too, but no two of its voxels are alike.
+    is_textured = changes.sum() > np.count_nonzero(rows) / 2 and len(Mask(rows).values()) > _FEW_VALUES
+    is_patchy = (rows == 0).any() and changes.mean() < _MOST_CHANGES and not is_textured
     return bool(mask.geometry and mask.classes) or bool(is_patchy)
 
 

@@ -15,10 +15,11 @@ from napari_slimseg.images.classes import LARGEST_VALUE, is_unnamed
 _ENDINGS = (".txt", ".label", ".ctbl")
 _FOR_A_FOLDER = re.compile(r"(itk|snap|label|colou?r|lut|class|description|table|map|es\b|s\b|[ _-])+", re.IGNORECASE)
 _FOR_A_MASK = re.compile(r"[ _-](colou?rtable|labels?)$", re.IGNORECASE)
+_FEW_FILES = 8
 _LARGEST_FILE = 4 << 20
 _RGB = r"(?P<red>\d+){0}(?P<green>\d+){0}(?P<blue>\d+)"
 _ITK_SNAP = re.compile(rf'(?P<value>\d+)\s+{_RGB.format(" +")}\s+[\d.,]+\s+\d\s+\d\s+"(?P<name>.*)"')
-_SLICER = re.compile(rf"(?P<value>\d+)\s+(?P<name>\S+)\s+{_RGB.format(' +')}\s+\d+")
+_SLICER = re.compile(rf"(?P<value>\d+)\s+(?P<name>\S*[^\W\d]\S*)\s+{_RGB.format(' +')}\s+\d+")
 _CVAT = re.compile(rf"(?P<name>[^:]+):{_RGB.format(', ?')}:.*")
 
 
@@ -86,10 +87,15 @@ def _label_files(folder: Path) -> dict[str, list[Path]]:
 @lru_cache(maxsize=16)
 def _listed(folder: Path, _changed: int) -> dict[str, list[Path]]:
     """Label files by the name of the mask that they are for, or by an empty name if they are for all."""
+    paths = sorted(path for path in folder.iterdir() if is_visible(path.name))
+    texts = [path for path in paths if path.suffix.lower() in _ENDINGS and path.is_file()]
+    others = {stem(path).casefold() for path in paths if path.suffix.lower() not in _ENDINGS} if texts else set()
     files: dict[str, list[Path]] = {}
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in _ENDINGS and is_visible(path.name) and path.is_file():
-            name = path.stem.casefold()
-            for key in {name, _FOR_A_MASK.sub("", name), "" if _FOR_A_FOLDER.fullmatch(name) else name}:
-                files.setdefault(key, []).append(path)
+    for path in texts:
+        name = path.stem.casefold()
+        keys = {name, _FOR_A_MASK.sub("", name)}
+        if _FOR_A_FOLDER.fullmatch(name) or (len(texts) <= _FEW_FILES and keys.isdisjoint(others)):
+            keys.add("")
+        for key in keys:
+            files.setdefault(key, []).append(path)
     return files

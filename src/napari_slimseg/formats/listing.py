@@ -37,7 +37,7 @@ _REMEDIES = {
     "image": "is an image of a kind that is not read; convert it to NIfTI if it is a scan, or to PNG",
 }
 _SCREENSHOT = re.compile(
-    r"screen[ _-]?(shot|cap)|snapshot|preview|thumb|overlay|(^|[ _-])scene|bildschirmfoto|capture d|captura",
+    r"screen[ _-]?(shot|cap)|snapshot|preview|thumbnail|overlay|(^|[ _-])scene|bildschirmfoto|capture d|captura",
     re.IGNORECASE,
 )
 _JSON_BYTES = 4096
@@ -189,8 +189,7 @@ def _format_of_member(member: Member) -> Format | None:
 
 def _drop_data_files(listing: Listing) -> None:
     """The voxels of a header are no image of their own."""
-    unread = {problem.path for problem in listing.problems if isinstance(problem, UnreadFileError)}
-    if not unread:
+    if not listing.problems:
         return
     owned: set[Path] = set()
     for source in listing.sources:
@@ -211,10 +210,9 @@ def _drop_previews(listing: Listing, slice_folders: set[Path], discs: list[Path]
     def is_preview(path: Path) -> bool:
         if path.parent in slice_folders or any(map(path.is_relative_to, discs)):
             return True
-        near_a_scan = not scan_folders.isdisjoint(path.parents[:2])
-        return (path.parent, stem(path)) in scans or (
-            near_a_scan and bool(_SCREENSHOT.search("/".join(path.parts[-2:])))
-        )
+        if path.parent in scan_folders:
+            return (path.parent, stem(path)) in scans or bool(_SCREENSHOT.search(path.name))
+        return path.parent.parent in scan_folders and any(map(_SCREENSHOT.search, path.parts[-2:]))
 
     if not scans:
         return

@@ -24,6 +24,7 @@ from napari_slimseg.formats.volume import (
     file_order_bytes,
     grid_writers,
     native,
+    read_exactly,
     rescaled,
 )
 from napari_slimseg.images import ClassTable, Geometry, LabelClass, Mask
@@ -37,7 +38,6 @@ _HEADERS: tuple[Any, ...] = (Nifti1Header, Nifti2Header, Spm2AnalyzeHeader)
 _GZIP_START = b"\x1f\x8b\x08"
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _DEFLATE_BEST_RATIO = 1032
-_READ_BYTES = 1 << 20
 _COLOURS = ("Red", "Green", "Blue")
 # Copying only these keeps free text, where patients' names end up, out of a mask.
 _GEOMETRY_FIELDS = (
@@ -103,12 +103,7 @@ def _read_values(path: Path, stream: BinaryIO, header: AnalyzeHeader, offset: in
     if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if isinstance(stream, igzip.IGzipFile) else 1):
         raise EOFError("it is shorter than its header says")
     stream.seek(offset)
-    content = np.empty(size, np.uint8)
-    for start in range(0, size, _READ_BYTES):
-        part = content[start : start + _READ_BYTES]
-        if stream.readinto(part) < len(part):  # type: ignore[attr-defined]
-            raise EOFError("it is shorter than its header says")
-    stream.read(1)  # Reaching the end makes gzip verify its checksum.
+    content = read_exactly(stream, size)
     slope, intercept = header.get_slope_inter()
     return rescaled(native(content.view(dtype).reshape(shape, order="F")), slope or 1, intercept or 0)
 

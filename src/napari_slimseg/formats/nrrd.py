@@ -21,6 +21,7 @@ from napari_slimseg.formats.volume import (
     grid_writers,
     native,
     numbered_files,
+    read_exactly,
 )
 from napari_slimseg.images import Geometry, LabelClass, Mask
 from napari_slimseg.images.classes import hex_colour
@@ -32,6 +33,10 @@ _SIGNS_TO_RAS = {
     "lps": (-1, -1), "left-posterior-superior": (-1, -1),
 }  # fmt: skip
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+_TYPES = {
+    "unsigned char": "u1", "uint8": "u1", "short": "i2", "int16": "i2", "unsigned short": "u2", "uint16": "u2",
+    "int": "i4", "int32": "i4", "float": "f4", "double": "f8",
+}  # fmt: skip
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -56,8 +61,19 @@ def read(path: Path) -> Volume:
         geometry = _geometry(header, checked_shape(sizes))
         if layers * int(np.prod(sizes)) > MOST_VOXELS:
             raise SlimSegError(f"its {layers} layers are over the limit of 2³² voxels; export fewer segments")
-        values = native(nrrd.read_data(header, stream, str(path))).reshape(layers, *geometry.stored_shape)
+        values = native(_read_data(header, stream, path)).reshape(layers, *geometry.stored_shape)
     return _merged(path, header, segments, values, geometry) if segments else Volume(values[0], geometry)
+
+
+def _read_data(header: dict[str, Any], stream: BinaryIO, path: Path) -> np.ndarray:
+    """pynrrd is much slower to inflate the usual file."""
+    plain = header.keys().isdisjoint(("data file", "datafile", "byte skip", "byteskip", "line skip", "lineskip"))
+    if header["encoding"] not in ("gzip", "gz") or header["type"] not in _TYPES or not plain:
+        return nrrd.read_data(header, stream, str(path))
+    dtype = np.dtype(_TYPES[header["type"]]).newbyteorder(">" if header.get("endian") == "big" else "<")
+    with igzip.IGzipFile(fileobj=stream) as inflated:
+        content = read_exactly(inflated, int(np.prod(header["sizes"])) * dtype.itemsize)
+    return content.view(dtype).reshape(header["sizes"], order="F")
 
 
 def _geometry(header: dict[str, Any], shape: tuple[int, ...]) -> Geometry:

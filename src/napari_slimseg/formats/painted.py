@@ -40,6 +40,12 @@ def painted_mask(picture: Picture, name: str, numbers: Collection[int] = ()) -> 
         present = set(Mask(values).values())
         if present <= set(numbers):
             return Mask(values)
+        if (
+            len(present) == 1
+            and min(present) >= _FIRST_VISIBLE_GREY
+            and (_border(values) == 0).mean() >= _LEAST_BLACK_BORDER
+        ):
+            return Mask(values > 0)
         if present != {VOID} and all(value < _FIRST_VISIBLE_GREY for value in present - {VOID}):
             return _with_void(Mask(values), name) if VOID in present else Mask(values)
     paints = find_paints(values, is_lossy=picture.is_lossy)
@@ -59,7 +65,7 @@ def _channels(image: PIL.Image.Image) -> tuple[np.ndarray, np.ndarray | None]:
         if alpha.min() < alpha.max() / 2:
             visible = alpha > alpha.max() / 2
     if image.mode in ("1", "L"):
-        return np.asarray(image.convert("L")), None
+        return np.asarray(image if image.mode == "L" else image.convert("L")), None
     red, green, blue = (np.asarray(image.getchannel(band)) for band in "RGB")
     is_grey = np.array_equal(red, green) and np.array_equal(red, blue)
     return (red if is_grey else np.dstack([red, green, blue])), visible
@@ -145,7 +151,8 @@ def _labelled(paints: Paints, background: int | None, name: str) -> Mask:
             classes.append(LabelClass(value=value, name=colour if len(drawn) > 1 else "class 1", colour=colour))
     elif len(drawn) > 1:
         table[drawn] = paints.colours[drawn, 0].clip(1)
-    return Mask(as_labels(table)[paints.indices], tuple(classes))
+    is_in_order = np.array_equal(table, range(len(table)))
+    return Mask(paints.indices if is_in_order else as_labels(table)[paints.indices], tuple(classes))
 
 
 def as_shown(mask: Mask, photo: Image | Mask | None, name: str) -> Mask:

@@ -51,13 +51,16 @@ def find_paints(values: np.ndarray, *, is_lossy: bool) -> Paints | None:
         if not _explains(colours[chosen], colours, counts, scale):
             return None
     chosen.sort()
-    table = np.zeros(int(present[-1]) + 1, np.uint8)
-    table[present[chosen]] = range(len(chosen))
-    indices = table[codes]
     is_soft = len(chosen) < len(present)
+    if values.ndim == 2 and len(chosen) == 2:
+        return Paints(colours[chosen], (values > int(colours[chosen].mean())).view(np.uint8), is_soft)
+    indices, exact = np.zeros(codes.shape, np.uint8), np.zeros(codes.shape, bool)
+    for index, code in enumerate(present[chosen].tolist()):
+        where = codes == code
+        indices[where] = index
+        exact |= where
     if is_soft:
-        blended = present[chosen].astype(codes.dtype)[indices] != codes
-        indices[blended] = _nearest_beside(channels, indices, blended, colours[chosen])
+        indices[~exact] = _nearest_beside(channels, indices, ~exact, colours[chosen])
     return Paints(colours[chosen], indices, is_soft)
 
 

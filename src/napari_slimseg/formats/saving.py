@@ -88,7 +88,9 @@ def save_plain(content: Image | Mask, path: Path) -> None:
         else:
             from napari_slimseg.formats import nifti
 
-            nifti.write(Volume(content.geometry.as_stored(values), content.geometry), stream)
+            # A new header has three axes and millimetres, and is true of a scan that had to be flipped.
+            geometry = replace(content.geometry, header=None, flipped=frozenset())
+            nifti.write(Volume(geometry.as_stored(values), geometry), stream)
 
 
 def format_for(path: Path, kind: Kind) -> Format:

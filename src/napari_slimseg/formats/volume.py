@@ -1,5 +1,6 @@
 """What every reader of volumes returns, and the checks and conversions that they share."""
 
+import json
 import logging
 import math
 import re
@@ -23,6 +24,7 @@ Writers = dict[Path, Callable[[BinaryIO], None]]
 
 MOST_VOXELS = 2**32
 LONGEST_SIDE = 16384
+_READ_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,10 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(path, "may not be read; check its permissions") from error
     except MemoryError as error:
         raise FileError(path, "does not fit in memory; close other programs or crop it") from error
+    except json.JSONDecodeError as error:
+        raise FileError(path, f"is not valid JSON in line {error.lineno} ({error.msg}); mend that line") from error
+    except KeyError as error:
+        raise FileError(path, f"lacks {error!s:.80}, or has it where it cannot be; export it again") from error
     except Exception as error:
         cause = " ".join(str(error).split())[:160] or type(error).__name__
         raise FileError(path, f"is damaged or not what its name says ({cause}); copy or export it again") from error
@@ -136,6 +142,17 @@ def rescaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     scaled *= slope
     scaled += intercept
     return scaled
+
+
+def read_exactly(stream: BinaryIO, size: int) -> np.ndarray:
+    """The bytes that end a stream, read in parts so that no second copy is held."""
+    content = np.empty(size, np.uint8)
+    for start in range(0, size, _READ_BYTES):
+        part = content[start : start + _READ_BYTES]
+        if stream.readinto(part) < len(part):  # type: ignore[attr-defined]
+            raise EOFError("it is shorter than its header says")
+    stream.read(1)  # Reaching the end makes gzip verify its checksum.
+    return content
 
 
 def native(values: np.ndarray) -> np.ndarray:

@@ -91,11 +91,9 @@ def _reunited(groups: list[list[Frame]]) -> Iterator[list[Frame]]:
         joined = list(chain.from_iterable(members))
         are_slices = all(len(member) == 1 for member in members)
         shares_space = not isinstance(shared, Path)
-        if (
-            len(members) > 1
-            and (are_slices or shares_space)
-            and _is_one_volume(joined, loosely=are_slices and shares_space)
-        ):
+        # Any two slices make an even stack, so it takes three to show that they belong together.
+        may_belong = len(members) > 1 if shares_space else are_slices and len(members) > 2
+        if may_belong and _is_one_volume(joined, loosely=are_slices and shares_space):
             yield joined
         else:
             yield from members
