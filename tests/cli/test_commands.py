@@ -168,9 +168,11 @@ def test_refusals(tmp_path, slimseg, arguments, cause):
 
 def test_evaluate_matches_classes_by_name_and_grids_by_position(tmp_path, ct_mask, slimseg):
     save_mask(ct_mask, tmp_path / "truth/a.nii.gz")
-    renumbered = tuple(entry.changed(value=9 - entry.value) for entry in ct_mask.classes)
+    top = len(ct_mask.classes) + 1
+    renumbered = tuple(entry.changed(value=top - entry.value) for entry in ct_mask.classes)
     save_mask(
-        ct_mask.renumbered({value: 9 - value for value in range(1, 9)}, renumbered), tmp_path / "ours/a_seg.seg.nrrd"
+        ct_mask.renumbered({value: top - value for value in range(1, top)}, renumbered),
+        tmp_path / "ours/a_seg.seg.nrrd",
     )
     truth = nibabel.load(tmp_path / "truth/a.nii.gz")
     nibabel.save(truth.as_reoriented([[2, -1], [0, 1], [1, -1]]), tmp_path / "truth/a.nii.gz")

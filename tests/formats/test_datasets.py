@@ -41,7 +41,7 @@ LAYOUTS = {
     "any folder for masks": ("ct/a.nii.gz", "my segmentations/a.nii.gz"),
     "KiTS": ("case_00000/imaging.nii.gz", "case_00000/segmentation.nii.gz"),
     "LiTS": ("volume-0.nii", "segmentation-0.nii"),
-    "LiTS in folders": ("volumes/volume-0.nii", "segmentations/segmentation-0.nii"),
+    "LiTS in folders": ("volume_pt1/volume-0.nii", "segmentations/segmentation-0.nii"),
     "BTCV": ("Training/img/img0001.nii.gz", "Training/label/label0001.nii.gz"),
     "HAM10000": ("HAM10000_images_part_1/ISIC_1.jpg", "HAM10000_segmentations_lesion_tschandl/ISIC_1_segmentation.png"),
     "MONAI Label": ("spleen_1.nii.gz", "labels/final/spleen_1.nii.gz", "labels/original/spleen_1.nii.gz"),

@@ -160,8 +160,9 @@ def test_itk_opens_the_mask_of_a_sheared_scan_and_its_copy_still_fits(tmp_path, 
     assert np.array_equal(open_mask(tmp_path / "itk.nrrd", scan).labels, scan.voxels)
 
 
-def test_white_on_black_is_one_structure(tmp_path):
-    assert open_mask(saved(tmp_path / "mask.nii", VALUES % 2 * 255)).values() == [1]
+def test_one_structure_is_one_whatever_its_value(tmp_path):
+    for value in (255, 65535, -1, 0.5, 1e6):
+        assert open_mask(saved(tmp_path / "mask.nii", VALUES % 2 * np.float32(value))).values() == [1]
     (tmp_path / "classes").mkdir()
     saved(tmp_path / "classes/liver.nii", VALUES % 2 * 7)
     assert open_mask(tmp_path / "classes").labels.sum() == VALUES.size / 2
@@ -189,6 +190,8 @@ def test_other_scans_are_never_shifted_or_taken_for_hounsfield_units(tmp_path, c
         (ct.voxels[::3], True),
         (drawn, True),
         (mr, False),
+        (np.where(mr < 1, -90, mr), False),
+        (np.pad(mr, 2, constant_values=-2000), False),
         (ct.voxels[::3].clip(0, 255), False),
     ):
         scan = open_image(saved(tmp_path / "scan.nii", values.astype(np.int16)))

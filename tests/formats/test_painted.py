@@ -57,6 +57,7 @@ SAVERS = {
         (30, 215),
         (BLACK, RED),
         (WHITE, RED),
+        (BLUE, BLACK),
         ((68, 1, 84), (253, 231, 36)),
         ((120, 70, 30), (128, 0, 0)),
     ],
@@ -75,6 +76,12 @@ def test_several_colours_are_classes_however_they_were_saved(tmp_path, paints, s
     first, second = mask.labels[45, 60], mask.labels[90, 125]
     assert mask.values() == sorted([first, second])
     assert np.mean(mask.labels != np.array([0, first, second])[LABELS]) < (0.012 if saver != "exact" else 1e-9)
+
+
+def test_a_small_spot_in_a_jpeg_is_a_class_of_its_own(tmp_path):
+    labels = DISC + 2 * ball(SHAPE, (90, 125), 5)
+    mask = opened(tmp_path, painted(labels, BLACK, RED, BLUE), "mask.jpg")
+    assert sorted(np.bincount(mask.labels.ravel())[1:]) == pytest.approx([81, DISC.sum()], rel=0.1)
 
 
 def test_a_line_one_pixel_wide_keeps_its_colour(tmp_path):
@@ -189,6 +196,12 @@ def test_a_colour_is_one_class_in_all_of_a_data_set(tmp_path):
         "# label:color_rgb:parts:actions\nbackground:0,0,0::\nink:50,183,250::\nmole:250,50,83::\n"
     )
     assert areas(tmp_path) == [{"mole": disc, "ink": spot}, {"mole": disc, "ink": 0}]
+
+
+def test_a_grey_is_one_class_in_all_of_a_data_set(tmp_path):
+    data_set(tmp_path, painted(LABELS, 0, 128, 255), painted(DISC, 0, 255))
+    dataset = read_dataset(tmp_path)
+    assert [dataset.open(case)[1].values() for case in dataset.cases] == [[128, 255], [255]]
 
 
 def test_255_is_what_the_data_set_says(tmp_path):

@@ -14,11 +14,12 @@ from napari_slimseg.formats.listing import UnreadFileError
 from napari_slimseg.formats.opening import open_mask, read_mask
 from napari_slimseg.formats.volume import Target
 from napari_slimseg.images import ClassTable, Image, Mask
-from napari_slimseg.images.classes import default_colour, is_unnamed
+from napari_slimseg.images.classes import is_unnamed
+from napari_slimseg.notices import holding_notices
 
 log = logging.getLogger(__name__)
 
-_MASKS_TO_LOOK_AT = 30
+_MASKS_TO_LOOK_AT = 20
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,29 @@ class Dataset:
     def open_mask(self, case: Case, image: Image) -> Mask:
         """A case's mask on its image, numbered as the data set is."""
         description = Description(self.classes, self.ignore)
-        mask = read_mask(case.mask, Target(image, case.image.path, description.values))
-        if len(mask.classes) == 1 and is_unnamed(only := mask.classes[0]) and only.colour != default_colour(only.value):
-            # Where other masks have several colours, this one's is not just the first class.
-            mask = replace(mask, classes=(only.changed(name=only.colour),)) if self._goes_by_colour else mask
+        greys, goes_by_colour = self._paints if image.kind == "photo" else (frozenset(), False)
+        mask = read_mask(case.mask, Target(image, case.image.path, description.values or greys))
+        if goes_by_colour and len(mask.classes) == 1 and is_unnamed(only := mask.classes[0]):
+            mask = replace(mask, classes=(only.changed(name=only.colour),))
         return description.applied(mask, case.mask)
 
     @cached_property
-    def _goes_by_colour(self) -> bool:
-        paths = [case.masks[0] for case in self.cases if case.masks and case.image.kind == "photo"]
+    def _paints(self) -> tuple[frozenset[int], bool]:
+        """The values in those masks of photos that have several, and whether any has several colours.
+
+        A mask with only one of them is then not simply of the first class.
+        """
+        paths = [mask for case in self.cases if case.image.kind == "photo" for mask in case.masks]
+        paths = [path for path in paths if path.suffix.lower() != ".json"]
+        greys: set[int] = set()
+        by_colour = False
         for path in paths[:: 1 + len(paths) // _MASKS_TO_LOOK_AT]:
-            with suppress(SlimSegError):
-                if any(entry.name == entry.colour for entry in open_mask(path).classes):
-                    return True
-        return False
+            with suppress(SlimSegError), holding_notices():
+                mask = open_mask(path)
+                if not mask.classes and len(values := mask.values()) > 1:
+                    greys.update(values)
+                by_colour |= any(entry.name == entry.colour for entry in mask.classes)
+        return frozenset(greys), by_colour
 
 
 def find_cases(root: Path) -> tuple[list[Case], list[FileError]]:

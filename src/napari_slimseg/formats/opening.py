@@ -109,7 +109,10 @@ def _read_file(path: Path, target: Target) -> Mask:
     try:
         labels = content.geometry.upright(as_labels(content.values))
     except SlimSegError as error:
-        raise SlimSegError(f"{error}; choose the mask, not the image") from error
+        inside = content.values != 0
+        if inside.all() or np.ptp(content.values[inside]) != 0:
+            raise SlimSegError(f"{error}; choose the mask, not the image") from error
+        labels = content.geometry.upright(inside)  # One structure, whatever its value.
     mask = Mask(labels, content.classes, content.geometry)
     if not (content.classes or content.is_labelled):
         # White on black is one structure, and not the class of that number.

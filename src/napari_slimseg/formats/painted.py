@@ -24,7 +24,9 @@ _LEAST_BLACK_BORDER = 0.02
 _LEAST_BORDER = 2 / 3
 _PIXELS_TO_COMPARE = 256
 _SAME_PLACEMENT = 0.97
-_LEAST_CONTRAST = 0.05
+_OUTLINE_WIDTH = 11
+# In levels of 255.
+_LEAST_CONTRAST = 5
 _CLEARLY_BETTER = 1.05
 
 
@@ -78,7 +80,8 @@ def _from_palette(image: PIL.Image.Image, name: str, numbers: Collection[int]) -
     present = mask.values()
     if not np.ptp(palette[[0, *present]], axis=1).any() and not set(present) <= set(numbers):
         return None
-    if palette[0].any() and (_border(mask.labels) == 0).mean() < _LEAST_BORDER:
+    least_border = _LEAST_BORDER if palette[0].any() else _LEAST_BLACK_BORDER * (len(present) == 1)
+    if (_border(mask.labels) == 0).mean() < least_border:
         return None
     if len(present) > 2 and VOID not in present:
         paints = find_paints(palette[mask.labels], is_lossy=False)
@@ -178,21 +181,27 @@ def _fits_better(first: Mask, second: Mask, photo: Photo) -> bool:
         )
         return values[np.ix_(rows, columns)]
 
-    regions = [thinned(mask.labels).ravel() > 0 for mask in (first, second)]
+    regions = [thinned(mask.labels) > 0 for mask in (first, second)]
     if np.count_nonzero(regions[0] & regions[1]) >= _SAME_PLACEMENT * np.count_nonzero(regions[0] | regions[1]):
         return False
-    colours = thinned(photo.pixels).reshape(-1, 3).astype(float)
-    contrasts = [_explained_variance(colours, region) for region in regions]
-    if max(contrasts) <= _CLEARLY_BETTER * min(contrasts) or max(contrasts) < _LEAST_CONTRAST * regions[0].mean():
-        raise SlimSegError(
-            "its photo is turned by an EXIF tag, and it may have been drawn before or after the turn; "
-            "save the photo without that tag, lying as the mask does"
-        )
-    return contrasts[0] > contrasts[1]
+    colours = thinned(photo.pixels).astype(float)
+    ours, theirs = (_contrasts(colours, region) for region in regions)
+    if (ours > _CLEARLY_BETTER * theirs).all() and ours[0] > _LEAST_CONTRAST:
+        return True
+    if (theirs > _CLEARLY_BETTER * ours).all() and theirs[0] > _LEAST_CONTRAST:
+        return False
+    raise SlimSegError(
+        "its photo is turned by an EXIF tag, and it may have been drawn before or after the turn; "
+        "save the photo without that tag, lying as the mask does"
+    )
 
 
-def _explained_variance(colours: np.ndarray, region: np.ndarray) -> float:
-    if region.all() or not region.any() or not colours.var(0).any():
-        return 0
-    apart = colours[region].mean(0) - colours[~region].mean(0)
-    return float(region.var() * (apart @ apart) / colours.var(0).sum())
+def _contrasts(colours: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """How far the mean colours inside and outside a region lie apart: over the whole photo, and along its outline."""
+    from scipy import ndimage
+
+    if region.all() or not region.any():
+        return np.zeros(2)
+    outline = ndimage.maximum_filter(region, _OUTLINE_WIDTH) & ~ndimage.minimum_filter(region, _OUTLINE_WIDTH)
+    pairs = ((region, ~region), (outline & region, outline & ~region))
+    return np.array([np.linalg.norm(colours[inside].mean(0) - colours[outside].mean(0)) for inside, outside in pairs])

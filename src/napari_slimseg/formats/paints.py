@@ -12,11 +12,15 @@ _LEAST_SHARE_IN_PATCHES = 0.25
 _FEWEST_IN_PATCHES = 4
 # As shares of the brightest value: how far noise takes a colour, and how far a blend lies off the line between two.
 _NOISE = 0.12
+_CHROMA_NOISE = 0.22
 _OFF_THE_LINE = 0.12
+_FAR_OFF_THE_LINE = 0.35
 # Sharpening filters overshoot by up to this share of an edge's height.
 _OVERSHOOT = 0.3
 _LEAST_SHARE_EXPLAINED = 0.7
 _MOST_PAINTS = 255
+_FEWEST_IN_A_THIN_PAINT = 16
+_NARROWEST_SPOT = 4
 _MOST_THIN_PAINTS = 8
 _REACH = 6
 
@@ -42,12 +46,12 @@ def find_paints(values: np.ndarray, *, is_lossy: bool) -> Paints | None:
     covers[counts.argmax()] = True
     chosen = [int(index) for index in np.argsort(-counts, kind="stable") if covers[index]]
     if is_lossy or not covers.all():
-        chosen = _distinct(chosen, colours, _NOISE * scale)
+        noise = _CHROMA_NOISE if is_lossy and values.ndim == 3 else _NOISE
+        chosen = _distinct(chosen, colours, noise * scale)
     if len(chosen) > _MOST_PAINTS:
         return None
     if len(chosen) < len(present):
-        if len(chosen) == 1 or not is_lossy:
-            chosen = _with_thin_paints(chosen, colours, counts, scale)
+        chosen = _with_thin_paints(chosen, colours, counts, channels, is_lossy=is_lossy)
         if not _explains(colours[chosen], colours, counts, scale):
             return None
     chosen.sort()
@@ -92,18 +96,34 @@ def _distinct(candidates: list[int], colours: np.ndarray, noise: float) -> list[
     return kept
 
 
-def _with_thin_paints(chosen: list[int], colours: np.ndarray, counts: np.ndarray, scale: float) -> list[int]:
-    """Add the colours that no blend of the others explains, such as that of a hair one pixel wide."""
+def _with_thin_paints(
+    chosen: list[int], colours: np.ndarray, counts: np.ndarray, channels: np.ndarray, *, is_lossy: bool
+) -> list[int]:
+    """Add the colours that no blend of the others explains: a hair one pixel wide, or a spot that JPEG left uneven."""
     chosen = list(chosen)
+    scale = max(colours.max(), 1)
     while len(chosen) < _MOST_THIN_PAINTS:
         off = _off_the_blends(colours[chosen], colours)
-        # Colour that was once JPEG strays from the lines too, but never twice alike.
-        if len(chosen) > 1:
-            off[counts < _FEWEST_IN_PATCHES**2] = 0
-        if off.max() <= _OFF_THE_LINE * scale:
+        if len(chosen) > 1 and not is_lossy:
+            # Colour that was once JPEG strays from the lines too, but seldom twice alike.
+            off[counts < _FEWEST_IN_A_THIN_PAINT] = 0
+        is_far = off > (_FAR_OFF_THE_LINE if is_lossy else _OFF_THE_LINE) * scale
+        if counts[is_far].sum() < (_FEWEST_IN_A_THIN_PAINT if len(chosen) > 1 else 1):
             break
-        chosen.append(int(off.argmax()))
+        farthest = np.flatnonzero(is_far & (off >= (1 - _CHROMA_NOISE) * off.max()))
+        candidate = int(farthest[counts[farthest].argmax()])
+        if is_lossy and len(chosen) > 1 and not _is_a_spot(channels, colours[candidate], scale):
+            break
+        chosen.append(candidate)
     return chosen
+
+
+def _is_a_spot(channels: np.ndarray, colour: np.ndarray, scale: float) -> bool:
+    """JPEG halves the resolution of colour, which leaves false ones in a fringe two pixels wide."""
+    from scipy import ndimage
+
+    alike = (np.abs(channels - colour.astype(np.float32)) < _CHROMA_NOISE * scale).all(2)
+    return bool(ndimage.minimum_filter(alike, _NARROWEST_SPOT).any())
 
 
 def _off_the_blends(paints: np.ndarray, colours: np.ndarray) -> np.ndarray:

@@ -147,6 +147,8 @@ class Images(Generic[T]):
             self._by_plain_words[key].append(image)
         for name in {place.name.casefold(), place.name.casefold().removesuffix("_0000")}:
             self._by_name[place.folders, name].append(image)
+        plain_name = " ".join(_without(_words(place.name), _IMAGE_WORDS))
+        for name in {place.name.casefold(), place.name.casefold().removesuffix("_0000"), plain_name} - {""}:
             for depth in range(len(place.folders) + 1):
                 self._below[place.folders[:depth], name].append(image)
 
@@ -176,7 +178,7 @@ class Images(Generic[T]):
             yield self._by_words.get(_key(folders), [])
         if mask.in_mask_folder:
             depth = next(depth for depth, folder in enumerate(mask.folders) if is_mask_folder(folder))
-            for name in names:
+            for name in (*names, " ".join(words)):
                 nearby = self._below.get((mask.folders[:depth], name.casefold()), [])
                 if len(nearby) != 1 or _agree(self._place[nearby[0]], mask):
                     yield nearby

@@ -13,7 +13,7 @@ from napari_slimseg.formats.fingerprints import as_digest, as_sample, digested, 
 from napari_slimseg.formats.table import Format
 from napari_slimseg.formats.volume import Volume, reading
 from napari_slimseg.images import Image, Scan
-from napari_slimseg.images.hounsfield import FAT, USUAL_INTERCEPT, lacks_intercept, with_intercept
+from napari_slimseg.images.hounsfield import USUAL_INTERCEPT, lacks_intercept, may_be_hounsfield, with_intercept
 from napari_slimseg.images.image import Kind
 
 log = logging.getLogger(__name__)
@@ -119,4 +119,4 @@ def _calibrated(scan: Scan) -> Scan:
             USUAL_INTERCEPT,
         )
         return replace(scan, voxels=with_intercept(scan.voxels))
-    return replace(scan, unit="unknown") if scan.modality is None and sample.min() > FAT else scan
+    return replace(scan, unit="unknown") if scan.modality is None and not may_be_hounsfield(sample) else scan

@@ -11,6 +11,8 @@ FAT = -25
 _LOWEST, _HIGHEST = -200, 30_000
 # Air and lung end, then comes next to nothing, and then fat, water and enhanced organs.
 _AIR_ENDS, _TISSUE_STARTS, _TISSUE_ENDS = 450, 850, 1300
+_LOWEST_AIR = -1100
+_LEAST_FAT_OR_AIR = 0.005
 _MOST_PADDING = 0.4
 _LEAST_TISSUE = 0.05
 _TISSUE_TO_GAP = 5
@@ -31,6 +33,12 @@ def lacks_intercept(sample: np.ndarray) -> bool:
         return False
     # True air, which may pass for padding, lies around a drawn phantom whose bone has one value.
     return not (is_padding & (sample >= USUAL_INTERCEPT)).any() or len(np.unique(tissue)) >= _FEWEST_TISSUE_VALUES
+
+
+def may_be_hounsfield(sample: np.ndarray) -> bool:
+    """Whether a sample has the fat or air of any CT. An MR has a few negative values at most, and padding is no air."""
+    below_fat = np.count_nonzero((sample < FAT) & (sample >= _LOWEST_AIR))
+    return bool(below_fat > _LEAST_FAT_OR_AIR * sample.size)
 
 
 def with_intercept(stored: np.ndarray) -> np.ndarray:

@@ -8,11 +8,17 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder, pixel_array
+from pydicom.tag import Tag
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.archives import File, shown
 from napari_slimseg.formats.volume import checked_shape, native
 from napari_slimseg.images.geometry import LPS_TO_RAS
+
+# Asking for a missing keyword costs pydicom an exception, and each slice is asked many times.
+_PER_FRAME = Tag("PerFrameFunctionalGroupsSequence")
+_SHARED = Tag("SharedFunctionalGroupsSequence")
+_LEAST_PIXEL_MM2 = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +83,9 @@ def read_dataset(file: File, *, pixels: bool) -> Dataset:
 
 def frame_value(header: Dataset, index: int, group: str, keyword: str) -> Any:
     """Look in the frame's own functional `group`, then in the shared one, then at the top level."""
-    own = header.get("PerFrameFunctionalGroupsSequence")
-    for groups in (*([own[index]] if own else ()), *header.get("SharedFunctionalGroupsSequence", ())):
+    own = header[_PER_FRAME].value[index : index + 1] if _PER_FRAME in header else ()
+    shared = header[_SHARED].value if _SHARED in header else ()
+    for groups in (*own, *shared):
         if groups.get(group) and keyword in groups.get(group)[0]:
             return groups.get(group)[0].get(keyword)
     return header.get(keyword)
@@ -104,7 +111,7 @@ def _frame(file: File, header: Dataset, index: int) -> Frame:
         return Frame(file, header, index, np.zeros(3), np.eye(3, 2), placed=False)
     # PixelSpacing gives the distance between rows first.
     steps = np.array(cosines, float).reshape(2, 3).T * np.array(spacing, float)[::-1]
-    if np.linalg.matrix_rank(steps) < 2:
+    if not np.linalg.det(steps.T @ steps) > _LEAST_PIXEL_MM2**2:
         raise SlimSegError("its pixel spacing or orientation is zero; export it again")
     return Frame(file, header, index, np.array(position, float).reshape(3), steps)
 

@@ -7,7 +7,7 @@ from pydicom.pixels import apply_modality_lut
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.dicom.frames import Frame, decode
 from napari_slimseg.formats.volume import rescaled
-from napari_slimseg.images.hounsfield import AIR, FAT
+from napari_slimseg.images.hounsfield import AIR, may_be_hounsfield
 
 _RESCALE = "PixelValueTransformationSequence"
 # Values of Image Type, from the standard's multi-energy and perfusion images.
@@ -62,4 +62,4 @@ def unit_of(frame: Frame, values: np.ndarray) -> str | None:
         return stated
     # Many scanners call true Hounsfield units unspecified.
     kind = next((kind for kind in header.get("ImageType") or () if kind in _MAPS), None)
-    return kind or ("unknown" if values.min() > FAT else None)
+    return kind or (None if may_be_hounsfield(values) else "unknown")
