@@ -7,6 +7,8 @@ For scans it also measures how much error the most doubtful slices hold.
 """
 
 import argparse
+import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +19,6 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.editing.brush import Brush
 from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.doubt import most_doubtful
 from napari_slimseg.images import Mask
@@ -25,6 +26,7 @@ from napari_slimseg.images.boxes import bounding_box
 from napari_slimseg.inference.segmenting import Options, segmenting
 from napari_slimseg.jobs import finish
 from napari_slimseg.models.store import default_model, load_model
+from napari_slimseg.workbench import Workbench
 
 STROKES = {"scan": 5, "photo": 3}
 
@@ -67,15 +69,24 @@ def strokes_on(annotation: Annotation, truth: Mask, count: int) -> Iterator[tupl
 def report_strokes(cases: list) -> None:
     print("tool            wrong voxels removed   mean IoU")
     before = sum(np.count_nonzero(mask.labels != truth.labels) for _, truth, mask, _ in cases)
-    for name, brush in (("none", None), ("plain brush", Brush()), ("smart stroke", Brush(smart=True))):
+    bench = Workbench()
+    for name, count in (("none", 0), ("plain brush", 1), ("smart stroke", 1)):
+        bench.tools.brush.smart = name == "smart stroke"
         wrong, ious = 0, []
         for image, truth, mask, prediction in cases:
-            annotation = Annotation(image, Mask(mask.labels.copy(), mask.classes))
-            for _, stroke in strokes_on(annotation, truth, STROKES[image.kind]) if brush else ():
-                brush.apply(stroke, annotation, prediction)
-            wrong += np.count_nonzero(annotation.labels != truth.labels)
-            ious += [overlap(annotation.labels == value, truth.labels == value)[1] for value in truth.values()]
+            case = bench.add_image(image)
+            case.annotation.take_result(mask, ["model"])
+            case.predictions = (prediction,)
+            for _, stroke in strokes_on(case.annotation, truth, count * STROKES[image.kind]):
+                case.begin_stroke().paint(stroke.indices, stroke.values)
+                case.commit_stroke()
+            labels = case.annotation.labels
+            wrong += np.count_nonzero(labels != truth.labels)
+            ious += [overlap(labels == value, truth.labels == value)[1] for value in truth.values()]
+            bench.close_case(case)
+            bench.wait()
         print(f"{name:16}{1 - wrong / before:20.1%}{np.mean(ious):11.3f}")
+    bench.close()
 
 
 def report_doubt(cases: list) -> None:
@@ -101,7 +112,8 @@ def main() -> None:
         (image, truth, *finish(segmenting(image, args.model or default_model(image.kind), Options())))
         for image, truth in labelled_cases(args.dataset, *args.patterns)
     ]
-    report_strokes(cases)
+    with tempfile.TemporaryDirectory() as os.environ["XDG_DATA_HOME"]:
+        report_strokes(cases)
     if cases[0][0].kind == "scan":
         report_doubt(cases)
 

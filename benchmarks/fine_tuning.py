@@ -8,10 +8,10 @@ python benchmarks/fine_tuning.py new-camera ../shared/data/isic2017/val '*'
 import argparse
 import json
 import logging
+import os
 import tempfile
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,17 +19,12 @@ from common import labelled_cases, mean_dice, overlap
 from scipy import ndimage
 
 from napari_slimseg import load_model, segment
-from napari_slimseg.editing.annotation import Annotation, Maker
-from napari_slimseg.editing.change import Change
-from napari_slimseg.editing.operations import fill_between
+from napari_slimseg.editing.operations import Structure, fill_between
 from napari_slimseg.images import Image, Mask, Photo
-from napari_slimseg.jobs import finish
 from napari_slimseg.models.model import Model
-from napari_slimseg.plugin.teaching import warm_up
-from napari_slimseg.training.job import Order
-from napari_slimseg.training.loop import Step
-from napari_slimseg.training.recipes import default_recipe
-from napari_slimseg.training.unfinished import training_resumably
+from napari_slimseg.training.memory import keep_freed_memory
+from napari_slimseg.workbench import Case, Workbench
+from napari_slimseg.workbench.case import GLANCE_SECONDS
 
 AORTA, SPLEEN = 1, 7
 FRACTIONS = np.array([0.15, 0.35, 0.5, 0.65, 0.85])
@@ -42,36 +37,54 @@ def five_slices(region: np.ndarray) -> tuple[list[int], np.ndarray]:
     return chosen, np.setdiff1d(range(len(region)), chosen)
 
 
-def correct(annotation: Annotation, wanted: np.ndarray, slices: list[int]) -> None:
+def opened(bench: Workbench, image: Image, model: Model) -> Case:
+    for case in list(bench.cases):
+        bench.close_case(case)
+    case = bench.add_image(image)
+    bench.choose_models([model])
+    bench.segmenter.segment()
+    bench.wait()
+    return case
+
+
+def correct(bench: Workbench, wanted: np.ndarray, slices: list[int]) -> None:
+    case = bench.case
     for index in slices:
-        wrong = np.flatnonzero(annotation.labels[index] != wanted[index]) + index * wanted[0].size
-        annotation.apply(Change(wrong, wanted.take(wrong)), Maker.HAND)
-        annotation.toggle_slice(0, index)
+        wrong = np.flatnonzero(case.annotation.labels[index] != wanted[index]) + index * wanted[0].size
+        case.begin_stroke().paint(wrong, wanted.take(wrong))
+        case.slice = 0, index
+        bench.tools.confirm()
 
 
-def teach(args: argparse.Namespace, lessons: list[tuple[Image, Mask]], seconds: float) -> Model:
-    recipe = default_recipe(args.model.card.grid.kind, fine_tuning=True).changed(**{"minutes": seconds / 60} | args.set)
-    order = Order(args.model, recipe, Path(tempfile.mkdtemp(dir=args.scratch)), "cpu")
-    clicked, times = time.perf_counter(), []
-    job = training_resumably(order, [partial(tuple, lesson) for lesson in lessons])
-    model = finish(job, lambda at: isinstance(at, Step) and times.append(time.perf_counter() - clicked))
-    verdict = model.card.verdict and np.round(model.card.verdict.means, 3)
+def teach(args: argparse.Namespace, seconds: float) -> Model:
+    """Train on the open cases, and re-predict the one in hand with the new model whatever the verdict."""
+    bench, teaching = args.bench, args.bench.teaching
+    teaching.settings = {"minutes": seconds / 60} | args.set
+    clicked, steps = time.perf_counter(), []
+    teaching.train()
+    task = bench.tasks.find(teaching, "train")
+    while teaching.run:
+        time.sleep(0.02)
+        if hasattr(task.progress, "number"):
+            steps.append((task.progress.number, time.perf_counter() - clicked))
+        bench.tasks.deliver()
     saved = time.perf_counter() - clicked
-    print(f"  {len(times)} steps, the first after {times[0]:.1f} s, saved after {saved:.1f} s; verdict {verdict}")
-    return model
-
-
-def apply(annotation: Annotation, model: Model) -> None:
+    model = teaching.outcome.model
+    verdict = model.card.verdict and np.round(model.card.verdict.means, 3)
+    print(f"  {steps[-1][0]} steps, the first after {steps[0][1]:.1f} s, saved after {saved:.1f} s; verdict {verdict}")
+    bench.wait()
     started = time.perf_counter()
-    annotation.take_result(segment(annotation.image, model, device="cpu"), model.name)
+    teaching.adopt()
+    bench.wait()
     print(f"  re-predicted in {time.perf_counter() - started:.1f} s")
+    return model
 
 
 def interpolated(image: Image, truth: np.ndarray, slices: list[int]) -> np.ndarray:
     labels = np.zeros_like(truth)
     labels[slices] = truth[slices]
     for value in Mask(labels).values():
-        change = fill_between(labels, value, 0, sorted(slices), image.geometry.spacing)
+        change = fill_between(labels, Structure(value), 0, sorted(slices), image.geometry.spacing)
         labels.put(change.indices, change.values)
     return labels
 
@@ -98,10 +111,9 @@ def slices(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
     for (image, truth), mask in zip(cases, masks, strict=True):
         print(image.name)
         chosen, rest = five_slices(truth.labels > AORTA)
-        annotation = Annotation(image, replace(mask, labels=mask.labels.copy()))
-        correct(annotation, truth.labels, chosen)
-        model = teach(args, [(image, annotation.lesson())], 20)
-        apply(annotation, model)
+        annotation = opened(args.bench, image, args.model).annotation
+        correct(args.bench, truth.labels, chosen)
+        model = teach(args, 20)
         methods = {"as shipped": mask.labels, "fine-tuned": annotation.labels}
         if args.baselines:
             methods |= {
@@ -129,10 +141,12 @@ def new_class(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None
         print(image.name)
         spleen = truth.labels == SPLEEN
         chosen, rest = five_slices(spleen)
-        annotation = Annotation(image, segment(image, args.model))
-        before, value = annotation.labels > 0, annotation.add_class("spleen").value
-        correct(annotation, np.where(spleen, np.uint8(value), annotation.labels), chosen)
-        apply(annotation, teach(args, [(image, annotation.lesson())], 60))
+        annotation = opened(args.bench, image, args.model).annotation
+        before = annotation.labels > 0
+        args.bench.classes.add("spleen")
+        value = args.bench.classes.value
+        correct(args.bench, np.where(spleen, np.uint8(value), annotation.labels), chosen)
+        teach(args, 60)
         liver = (annotation.labels > 0) & (annotation.labels != value)
         scores.append(
             [
@@ -165,11 +179,15 @@ def new_camera(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> Non
     def iou(model: Model, photos: list[tuple[Image, Mask]]) -> float:
         return np.mean([overlap(segment(photo, model).labels > 0, truth.labels > 0)[1] for photo, truth in photos[20:]])
 
-    before, shifted, after = (
-        iou(args.model, usual),
-        iou(args.model, altered),
-        iou(teach(args, altered[:20], 60), altered),
-    )
+    bench = args.bench
+    bench.choose_models([args.model], "photo")
+    for photo, truth in altered[:20]:
+        bench.files.use_mask(bench.add_image(photo), truth)
+        time.sleep(GLANCE_SECONDS)
+        bench.tools.confirm_whole()
+    before = iou(args.model, usual)
+    shifted = iou(args.model, altered)
+    after = iou(teach(args, 60), altered)
     won_back = (after - shifted) / (before - shifted)
     print(f"IoU {before:.3f}, on the new camera {shifted:.3f}, fine-tuned {after:.3f}: {won_back:.0%} won back")
 
@@ -191,9 +209,13 @@ def main() -> None:
     scenario, usual_model = scenarios[args.scenario]
     args.model = load_model(args.model or usual_model)
     logging.disable(logging.WARNING)
-    warm_up(args.model)
-    with tempfile.TemporaryDirectory() as args.scratch:
+    keep_freed_memory()
+    with tempfile.TemporaryDirectory() as os.environ["XDG_DATA_HOME"]:
+        args.bench = Workbench()
+        args.bench.teaching.warm_up()
+        args.bench.wait()
         scenario(args, list(labelled_cases(args.dataset, *args.patterns)))
+        args.bench.close()
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import napari
@@ -19,7 +20,9 @@ import PIL.Image
 from qtpy.QtWidgets import QApplication
 from speed import write_scan
 
-from napari_slimseg.plugin.layers import unwrapped
+from napari_slimseg.plugin.napari_adapter import unwrapped
+from napari_slimseg.training.memory import keep_freed_memory
+from napari_slimseg.workbench.case import GLANCE_SECONDS
 
 
 class Window:
@@ -30,7 +33,8 @@ class Window:
 
     def _dock(self) -> None:
         self.dock = unwrapped(self.viewer.window.add_plugin_dock_widget("napari-slimseg")[1])
-        self.workspace = self.dock.workspace
+        self.bench = self.dock.session.bench
+        self.stage = self.dock.session.stage
 
     def timed(self, name: str, action: Callable[[], object], until: Callable[[], object] = lambda: True) -> float:
         started = time.perf_counter()
@@ -52,19 +56,19 @@ class Window:
         self.timed("", lambda: None, lambda: time.perf_counter() > end and self.idle())
 
     def idle(self) -> bool:
-        return not self.workspace.runner.tasks
+        return not self.bench.tasks.running
 
     def segment(self, path: Path) -> None:
         self.viewer.layers.clear()
-        self.timed(f"open {path.name}", lambda: self.dock.segment.open(path), lambda: self.viewer.layers)
+        self.rest(0.1)
+        self.timed(f"open {path.name}", lambda: self.bench.files.open_image(path), lambda: self.viewer.layers)
         self.rest()
-        first = self.timed("  click to first labels", self.dock.segment.segment, lambda: self.workspace.mask)
+        first = self.timed("  click to first labels", self.bench.segmenter.segment, lambda: self.stage.mask_layer)
         print(f"  click to the whole mask{first + self.timed('', lambda: None, self.idle):20.2f} s")
         self.rest(2)
 
     def tools(self, value: int) -> None:
-        mask, panel = self.workspace.mask, self.dock.correct
-        layer = mask.layer
+        annotation, layer, panel = self.bench.case.annotation, self.stage.mask_layer, self.dock.correct
         layer.selected_label = value
         inside = np.argwhere(layer.data[(slice(None, None, 4),) * layer.ndim] == value) * 4
         centre = inside[np.abs(inside - inside.mean(0)).sum(1).argmin()]
@@ -74,47 +78,44 @@ class Window:
             layer.paint(centre, 0)
             panel.smart.value = False
 
-        def threshold() -> None:
-            with panel.threshold.changed.blocked():
-                panel.threshold.value = 0.3
-            panel._apply_threshold()
-
         actions = {
             name: tool.native.click for name, tool in panel.tools.items() if tool.enabled and "island" not in name
         }
-        actions |= {"Remove island": lambda: panel._change_island(layer.data_to_world(centre))}
-        actions |= {"brush": lambda: layer.paint(centre, 0), "smart stroke": smart_stroke, "threshold": threshold}
-        panel._removing = True
+        actions |= {"Remove island": lambda: self.bench.tools.change_island(centre.tolist(), remove=True)}
+        actions |= {
+            "brush": lambda: layer.paint(centre, 0),
+            "smart stroke": smart_stroke,
+            "threshold": partial(self.bench.tools.set_threshold, 0.3),
+        }
         for name, action in actions.items():
             if name == "Fill between":
                 for index in inside[:, 0].min() + 8, centre[0], inside[:, 0].max() - 8:
-                    mask.annotation.toggle_slice(0, int(index))
+                    annotation.toggle_slice(0, int(index))
                 self.timed("  warm up for training, once", lambda: None, self.idle)
-            revision = mask.annotation.revision
+            revision = annotation.revision
             self.timed(f"  {name}", action)
-            if mask.annotation.revision != revision:
+            if annotation.revision != revision:
                 layer.undo()
             self.rest()
 
     def study(self, folder: Path, steps: int, looking: float) -> None:
         self.viewer.layers.clear()
-        panel = self.dock.study
-        self.dock.show_tab(panel)
-        listed = panel.cases
+        self.rest(0.1)
+        bench, listed = self.bench, self.bench.review
         self.timed(
             f"list {len(list(folder.iterdir()))} {folder.name}",
-            lambda: panel.open(folder),
-            lambda: panel.cases is not listed,
+            lambda: bench.open_study(folder),
+            lambda: bench.review is not listed,
         )
-        self.timed("  then its first case", lambda: None, lambda: panel.current)
+        self.timed("  then its first case", lambda: None, lambda: bench.case)
         self.rest(looking)
         times, memory = [], []
         for _ in range(steps):
-            shown = panel.current
-            times.append(self.timed("", panel.accept.native.click, lambda shown=shown: panel.current is not shown))
+            shown = bench.case
+            times.append(self.timed("", bench.review.accept, lambda shown=shown: bench.case is not shown))
             self.rest(looking)
             memory.append(int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e9)
-        print(f"  next case, after {looking} s of looking: median {np.median(times):.2f} s, slowest {max(times):.2f} s")
+        print(f"  next case after {looking:.1f} s: median {np.median(times):.2f} s, slowest {max(times):.2f} s")
         print(f"  memory after a tenth of {steps} cases {memory[steps // 10]:.2f} GB, after all {memory[-1]:.2f} GB")
 
 
@@ -136,14 +137,15 @@ def main() -> None:
         write_scan(args.scan, 300, folder / "scan.nii.gz")
         for file, size in (("photo.jpg", (4000, 3000)), ("usual.jpg", (1600, 1200))):
             PIL.Image.open(args.photo).resize(size).save(folder / file)
+        keep_freed_memory()
         window = Window()
         window.segment(folder / "scan.nii.gz")  # The first of a window pays for what napari sets up once.
         for file, value in (("scan.nii.gz", 5), ("photo.jpg", 1)):
             window.segment(folder / file)
             window.tools(value)
-        window.study(linked(folder / "usual.jpg", folder / "photos", 5000), args.cases, looking=0.2)
+        window.study(linked(folder / "usual.jpg", folder / "photos", 5000), args.cases, looking=GLANCE_SECONDS + 0.1)
         window.study(linked(folder / "scan.nii.gz", folder / "scans", 5), 3, looking=5)
-        window.workspace.mask.annotation.confirm_whole()
+        window.bench.tools.confirm_whole()
         teach = window.dock.teach
         window.dock.show_tab(teach)
         window.rest()

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import PIL.Image
 import pytest
@@ -71,3 +72,34 @@ def slimseg(capsys):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def photos(photo_folder):
+    """The six photos without their masks."""
+    return photo_folder / "images"
+
+
+@pytest.fixture
+def scans(tmp_path):
+    """Two scans, a and b, of the sample's upper abdomen."""
+    (tmp_path / "scans").mkdir()
+    for name, start in (("a", 80), ("b", 84)):
+        nibabel.save(nibabel.load(SAMPLE_CT).slicer[:, :, start:], tmp_path / f"scans/{name}.nii.gz")
+    return tmp_path / "scans"
+
+
+@pytest.fixture
+def sit():
+    """Starts a scripted sitting, on a folder if one is given."""
+    from sitting import Sitting
+
+    sittings = []
+
+    def start(folder=None):
+        sittings.append(Sitting(folder))
+        return sittings[-1]
+
+    yield start
+    for sitting in sittings:
+        sitting.quit()

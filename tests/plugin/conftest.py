@@ -1,36 +1,53 @@
 import gc
+import shutil
+import subprocess
 import threading
 
 import napari
+import numpy as np
 import pytest
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication, QFileDialog
 
-from napari_slimseg.plugin.layers import unwrapped
+from napari_slimseg.plugin.napari_adapter import canvas_widget, main_window, unwrapped, viewer_widget
 from napari_slimseg.plugin.samples import SAMPLE_CT
+from napari_slimseg.workbench.case import GLANCE_SECONDS
 
 
 class User:
-    """Drives a real window as a person would."""
+    """Drives a real window as a person would. Keys and the mouse on the canvas go through the X server."""
 
     def __init__(self, qtbot, monkeypatch):
         self.qtbot, self.monkeypatch = qtbot, monkeypatch
         self.viewer = napari.Viewer()
-        self.viewer.window.resize(1366, 740)
+        self.window, self.canvas = main_window(self.viewer), canvas_widget(self.viewer)
+        self.window.setGeometry(0, 0, 1366, 740)
         self.open_dock()
+        self.window.activateWindow()
+        qtbot.waitUntil(self.window.isActiveWindow)
+        self.canvas.setFocus()
 
     def open_dock(self):
         self.dock = unwrapped(self.viewer.window.add_plugin_dock_widget("napari-slimseg")[1])
-        self.workspace = self.dock.workspace
+        self.bench, self.stage = self.dock.session.bench, self.dock.session.stage
         self.wait()
 
+    def close_dock(self):
+        self.viewer.window.remove_dock_widget(self.dock)
+        self.qtbot.wait(20)
+
     @property
-    def mask(self):
-        return self.workspace.mask
+    def case(self):
+        return self.bench.case
+
+    @property
+    def layer(self):
+        return self.stage.mask_layer
 
     @property
     def message(self):
-        return self.dock.status.message.text.text()
+        return self.dock.status.message.text()
 
     @property
     def letters(self):
@@ -38,8 +55,17 @@ class User:
         edges = ("top_center", "bottom_center", "middle_left", "middle_right")
         return "".join(self.viewer.canvas.overlays[f"slimseg_{edge}"].text for edge in edges)
 
+    @property
+    def layer_names(self):
+        return [layer.name for layer in self.viewer.layers]
+
     def wait(self, condition=lambda: True):
-        self.qtbot.waitUntil(lambda: not self.workspace.runner.tasks and bool(condition()), timeout=120_000)
+        self.qtbot.wait(10)
+        self.qtbot.waitUntil(lambda: not self.bench.tasks.running and bool(condition()), timeout=120_000)
+
+    def look(self):
+        self.wait(lambda: self.case._shown_at)
+        self.qtbot.wait(round(1000 * GLANCE_SECONDS) + 30)
 
     def click(self, button, *, wait=True):
         assert button.enabled
@@ -47,14 +73,71 @@ class User:
         if wait:
             self.wait()
 
-    def press(self, key, modifier=Qt.KeyboardModifier.NoModifier):
-        self.qtbot.keyClick(self.canvas(), key, modifier)
+    def choose(self, menu_button, text):
+        next(action for action in menu_button.native.menu().actions() if action.text().startswith(text)).trigger()
         self.wait()
 
-    def canvas(self):
-        return next(
-            child for child in self.dock.window().findChildren(QWidget) if "CanvasBackend" in type(child).__name__
-        )
+    def pick(self, picker, text):
+        picker.setCurrentIndex(picker.findText(text, Qt.MatchFlag.MatchStartsWith))
+        assert picker.currentIndex() >= 0
+        picker.activated.emit(picker.currentIndex())
+        self.wait()
+
+    def xdotool(self, *words):
+        if QApplication.platformName() != "xcb" or not shutil.which("xdotool"):
+            pytest.skip("needs an X server and xdotool")
+        with subprocess.Popen(["xdotool", *map(str, words)]) as process:
+            self.qtbot.waitUntil(lambda: process.poll() is not None, timeout=30_000)
+        self.qtbot.wait(30)
+
+    def press(self, *keys, wait=True):
+        """Keys as xdotool writes them, such as "shift+s"."""
+        self.xdotool("key", *keys)
+        if wait:
+            self.wait()
+
+    def click_on(self, widget, point=None):
+        where = widget.mapToGlobal(point or widget.rect().center())
+        self.xdotool("mousemove", where.x(), where.y(), "click", 1)
+        self.wait()
+
+    def pick_class(self, name):
+        legend = self.dock.legend.list
+        (item,) = legend.findItems(name, Qt.MatchFlag.MatchExactly)
+        self.click_on(legend.viewport(), legend.visualItemRect(item).center())
+
+    def click_case(self, name):
+        table = self.dock.study.table
+        cell = table.cases.index(table.cases.names.index(name), 0)
+        table.scrollTo(cell)
+        self.click_on(table.viewport(), table.visualRect(cell).center())
+
+    def move(self, *points):
+        """Through some points, as (right, down) from the middle of the canvas."""
+        for point in points:
+            where = self.canvas.mapToGlobal(self.canvas.rect().center() + QPoint(*point))
+            self.xdotool("mousemove", where.x(), where.y())
+
+    def button_down(self, point, button=1):
+        self.move(point)
+        self.xdotool("mousedown", button)
+
+    def button_up(self, button=1):
+        self.xdotool("mouseup", button)
+
+    def drag(self, first, *others):
+        self.button_down(first)
+        self.move(*others)
+        self.button_up()
+        self.wait()
+
+    def drop(self, path):
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(str(path))])
+        how = Qt.DropAction.CopyAction, files, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+        for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+            QApplication.sendEvent(viewer_widget(self.viewer), event)
+        self.wait()
 
     def will_choose(self, path):
         """Answer the next file dialogs."""
@@ -62,24 +145,50 @@ class User:
             self.monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
         self.monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
 
-    def open_and_segment(self, path=SAMPLE_CT):
+    def open_file(self, path=SAMPLE_CT):
         self.will_choose(path)
         self.click(self.dock.segment.open_file)
-        self.click(self.dock.segment.run)
-        return self.mask
+
+    def open_and_segment(self, path=SAMPLE_CT):
+        self.open_file(path)
+        self.click(self.dock.segment.segment)
+        return self.case
+
+    def open_study(self, folder):
+        self.will_choose(folder)
+        self.click(self.dock.study.open_folder)
+        self.look()
+        return self.bench.review
+
+    def statuses(self):
+        assert self.bench.save_all() == []
+        return [entry.status for entry in self.bench.review.study.entries.values()]
+
+    def centre_on_screen(self, colour):
+        """Of the pixels of a class's colour, as fractions of the canvas from its top left."""
+        self.layer.opacity = 1
+        pixels = self.viewer.screenshot(flash=False)[..., :3]
+        return np.argwhere((np.abs(pixels.astype(int) - colour) < 4).all(2)).mean(0) / pixels.shape[:2]
 
     def close(self):
         self.viewer.close()
         QApplication.processEvents()
         for thread in threading.enumerate():
-            if thread.name == "slimseg" or isinstance(thread, threading.Timer):
+            if thread.name == "slimseg":
                 thread.join()
+
+    def restart(self):
+        self.close()
+        self.__init__(self.qtbot, self.monkeypatch)
 
 
 @pytest.fixture
 def user(qtbot, monkeypatch, tmp_path):
     user = User(qtbot, monkeypatch)
     yield user
+    if shutil.which("xdotool") and QApplication.platformName() == "xcb":
+        subprocess.run(["xdotool", "mouseup", "1", "mouseup", "3", "keyup", "n"], check=True)
     if napari.current_viewer() is user.viewer:
+        user.bench.close()
         user.close()
     gc.collect()

@@ -12,32 +12,24 @@ from napari_slimseg import SlimSegError, open_mask, save_mask
 from napari_slimseg.inference.runtimes import GraphRuntime
 from napari_slimseg.plugin.launch import open_paths
 from napari_slimseg.plugin.samples import SAMPLE_CT
-from napari_slimseg.plugin.slicing import go_to_slice
-
-
-def centre_on_screen(user, colour):
-    """Of the pixels of a class's colour, as fractions of the canvas from its top left."""
-    user.mask.layer.opacity = 1
-    pixels = user.viewer.screenshot(flash=False)[..., :3]
-    return np.argwhere((np.abs(pixels.astype(int) - colour) < 4).all(2)).mean(0) / pixels.shape[:2]
 
 
 def test_the_sample_opens_segmented_as_a_radiologist_expects(user, tmp_path):
     open_paths(user.viewer, [])
-    user.wait(lambda: user.mask)
+    user.wait(lambda: user.layer)
     image, labels = user.viewer.layers
-    assert_organs_in_place(user.mask.annotation.mask())
+    assert_organs_in_place(user.case.annotation.mask())
     assert (image.contrast_limits, image.scale.tolist(), f"{labels.units[0]:~}") == ([-160, 240], [3, 3, 3], "mm")
-    colours = {entry.name: entry.rgb for entry in user.mask.annotation.classes}
-    assert [user.dock.legend.list.item(row).text() for row in range(8)] == list(colours)
+    colours = {entry.name: entry.rgb for entry in user.case.annotation.classes}
+    assert [user.dock.legend.list.item(row).text() for row in range(len(colours))] == list(colours)
     assert user.dock.window().minimumSizeHint().height() <= 740
     assert user.dock.window().width() <= 1366
 
     assert user.letters == "APRL"
-    assert centre_on_screen(user, colours["liver"])[1] < 0.45 < 0.6 < centre_on_screen(user, colours["spleen"])[1]
+    assert user.centre_on_screen(colours["liver"])[1] < 0.45 < 0.6 < user.centre_on_screen(colours["spleen"])[1]
     user.click(user.dock.segment.planes["coronal"])
     assert user.letters == "SIRL"
-    assert (centre_on_screen(user, colours["liver"]) < 0.4).all()
+    assert (user.centre_on_screen(colours["liver"]) < 0.4).all()
     user.click(user.dock.segment.planes["sagittal"])
     assert user.letters == "SIAP"
     user.click(user.dock.segment.windows["lung"])
@@ -54,36 +46,36 @@ def test_the_sample_opens_segmented_as_a_radiologist_expects(user, tmp_path):
 def test_a_photo_gets_a_skin_model_and_a_ct_model_only_on_request(user, lesion, tmp_path):
     user.viewer.open_sample("napari-slimseg", "synthetic_lesion")
     panel = user.dock.segment
-    assert [model.name for model in panel.model.choices[:2]] == ["skin-nmode", "skin-d2mlp"]
-    assert "nmODE" in panel.about.text()
-    assert "IoU 0." in panel.about.text()
-    user.click(panel.run)
-    assert dice(user.mask.layer.data == 1, lesion[1]) > 0.9
+    assert panel.models.pickers[0].values[1:3] == ["skin-nmode", "skin-d2mlp"]
+    assert "nmODE" in panel.models.about.text()
+    assert "IoU 0." in panel.models.about.text()
+    user.click(panel.segment)
+    assert dice(user.layer.data == 1, lesion[1]) > 0.9
     assert user.letters == ""
     user.viewer.layers.save(str(tmp_path / "mask.png"), selected=True, plugin="napari-slimseg")
-    assert np.array_equal(PIL.Image.open(tmp_path / "mask.png"), user.mask.layer.data * 255)
+    assert np.array_equal(PIL.Image.open(tmp_path / "mask.png"), user.layer.data * 255)
 
-    panel.model.value = panel.model.choices[2]
-    user.click(panel.run)
+    user.pick(panel.models.pickers[0], "ct-organs")
+    user.click(panel.segment)
     assert "is a photo, but ct-organs" in user.message
-    user.click(user.dock.status.message.buttons["Run anyway"])
-    assert len(user.mask.annotation.models) == 2
+    user.click(user.dock.status.answers.buttons["Run anyway"])
+    assert len(user.case.annotation.standing.models) == 2
 
 
 def test_one_slice_then_the_rest_then_a_second_model(user, ct_mask):
     user.viewer.open(SAMPLE_CT, plugin="napari-slimseg")
-    go_to_slice(user.viewer, user.workspace.image_layer, 0, 15)
+    user.stage.need_view().slicer.go_to(0, 15)
     panel = user.dock.segment
-    user.click(panel.run_slice)
-    labels = user.mask.layer.data
+    user.click(panel.segment_slice)
+    labels = user.layer.data
     assert np.flatnonzero(labels.any((1, 2))).tolist() == [15]
     assert dice(labels[15] == 5, ct_mask.labels[15] == 5) > 0.98
-    user.click(panel.run)
+    user.click(panel.segment)
     assert np.array_equal(labels, ct_mask.labels)
-    panel.model.value = next(model for model in panel.model.choices if model.name == "ct-liver-d2mlp")
-    user.click(panel.run)
+    user.pick(panel.models.pickers[1], "ct-liver-d2mlp")
+    user.click(panel.segment)
     assert np.array_equal(labels == 7, ct_mask.labels == 7)
-    assert user.dock.legend.list.item(8).text() == "liver tumour"
+    assert user.dock.legend.list.item(len(ct_mask.classes)).text() == "liver tumour"
     assert len(user.viewer.layers) == 2
 
 
@@ -92,7 +84,7 @@ def test_a_layer_from_the_console_is_asked_about_and_run_through_its_transform(u
     stored = np.asarray(nibabel.load(SAMPLE_CT).dataobj)
     affine = np.diag([1, 1, -2.0, 1])
     image = user.viewer.add_image(stored, scale=(0.3, 0.3, 0.15), translate=(5, 6, 7), affine=affine, units=("cm",) * 3)
-    user.click(user.dock.segment.run)
+    user.click(user.dock.segment.segment)
     form = user.dock.segment.axes_form
     assert form.isVisible()
     assert [size.value for size in form.sizes] == pytest.approx([3, 3, 3])
@@ -101,20 +93,20 @@ def test_a_layer_from_the_console_is_asked_about_and_run_through_its_transform(u
     for box, letter in zip(form.directions, "RAI", strict=True):
         box.value = letter
     user.click(form.done)
-    layer = user.mask.layer
+    layer = user.layer
     assert np.mean(layer.data == ct_mask.geometry.as_stored(ct_mask.labels)) > 0.9999
     assert layer.data_to_world((1, 2, 3)) == pytest.approx(image.data_to_world((1, 2, 3)))
     assert user.letters == "APRL"
 
-    layer.brush_size, axis_and_index = 1, user.workspace.current_slice()
+    layer.brush_size, axis_and_index = 1, user.case.slice
     layer.paint((0, 0, 111 - axis_and_index[1]), 2)
-    assert user.mask.annotation.labels[axis_and_index[1], -1, -1] == 2
-    assert np.count_nonzero(user.mask.annotation.makers) == 1
+    assert user.case.annotation.labels[axis_and_index[1], -1, -1] == 2
+    assert np.count_nonzero(user.case.annotation.provenance) == 1
 
 
 def test_a_layer_without_a_scale_has_no_size_filled_in(user):
     user.viewer.add_image(np.zeros((5, 9, 9)))
-    user.click(user.dock.segment.run)
+    user.click(user.dock.segment.segment)
     assert [size.value for size in user.dock.segment.axes_form.sizes] == [0, 0, 0]
 
 
@@ -129,11 +121,11 @@ def test_a_run_ends_early_and_cleanly(user, monkeypatch, ending):
         return run(self, placement, planes)
 
     monkeypatch.setattr(GraphRuntime, "__call__", slowly)
-    user.click(user.dock.segment.run, wait=False)
+    user.click(user.dock.segment.segment, wait=False)
     user.qtbot.waitUntil(lambda: len(user.viewer.layers) == 2 and user.dock.status.cancel.native.isVisible())
     if ending == "cancel":
         user.click(user.dock.status.cancel)
-        assert not user.mask.layer.data.any()
+        assert not user.layer.data.any()
     else:
         user.close()
     assert len(calls) < 100
@@ -145,7 +137,7 @@ def test_a_bad_file_and_a_name_like_html_are_shown_as_text(user, tmp_path):
     user.will_choose(tmp_path / "<b>x.nii")
     user.click(user.dock.segment.open_file)
     assert "<b>x.nii is damaged" in user.message
-    assert user.dock.status.message.text.textFormat().name == "PlainText"
+    assert user.dock.status.message.textFormat().name == "PlainText"
 
 
 def test_a_dropped_dicom_folder_asks_which_series_and_a_dropped_mask_lands_by_position(
@@ -157,24 +149,24 @@ def test_a_dropped_dicom_folder_asks_which_series_and_a_dropped_mask_lands_by_po
     monkeypatch.setattr(
         QInputDialog, "getItem", lambda _, __, ___, labels, *____: (next(one for one in labels if "×20" in one), True)
     )
-    user.viewer.open(tmp_path / "case", plugin="napari-slimseg")
+    user.drop(tmp_path / "case")
     user.viewer.open(*save_mask(ct_mask, tmp_path / "theirs.seg.nrrd"), plugin="napari-slimseg")
-    assert [layer.name for layer in user.viewer.layers] == ["case_series2", "theirs"]
-    assert np.array_equal(user.mask.layer.data, ct_mask.labels[:20])
-    assert user.mask.annotation.classes == ct_mask.classes
+    user.wait(lambda: user.layer)
+    assert user.layer_names == ["case_series2", "case_series2_seg"]
+    assert np.array_equal(user.layer.data, ct_mask.labels[:20])
+    assert user.case.annotation.classes == ct_mask.classes
 
 
 @pytest.mark.parametrize("docked", [True, False])
 def test_a_hand_made_layer_is_saved_on_its_images_grid(user, ct, tmp_path, docked):
     if not docked:
-        user.viewer.window.remove_dock_widget(user.dock)
+        user.close_dock()
     (image,) = user.viewer.open(SAMPLE_CT, plugin="napari-slimseg")
     layer = user.viewer.add_labels(
         np.zeros(ct.shape, int), scale=image.scale, translate=image.translate, units=image.units
     )
     layer.brush_size = 1
     layer.paint((3, 4, 5), 2)
-    assert (user.mask is not None) == docked
     user.viewer.layers.save(str(tmp_path / "hand.nii.gz"), selected=True, plugin="napari-slimseg")
     saved = nibabel.load(tmp_path / "hand.nii.gz")
     assert np.argwhere(saved.dataobj).tolist() == [[122 - 1 - 5, 101 - 1 - 4, 112 - 1 - 3]]
@@ -204,15 +196,15 @@ def test_a_second_image_is_shown_without_the_first_ones_mask(user, lesion, tmp_p
     PIL.Image.fromarray(lesion[0].pixels).save(tmp_path / "a.png")
     user.open_and_segment(tmp_path / "a.png")
     assert [layer.visible for layer in user.viewer.layers] == [False, False, True, True]
-    assert centre_on_screen(user, user.mask.annotation.classes[0].rgb) == pytest.approx((0.5, 0.5), abs=0.05)
-    user.dock.segment.image.value = first.image_layer
-    assert (user.mask, user.letters, user.workspace.kind) == (first, "APRL", "scan")
+    assert user.centre_on_screen(user.case.annotation.classes[0].rgb) == pytest.approx((0.5, 0.5), abs=0.05)
+    user.pick(user.dock.segment.image, "example_ct")
+    assert (user.case, user.letters, user.bench.kind) == (first, "APRL", "scan")
 
 
 def test_a_flip_is_undone_on_saving(user, ct_mask, tmp_path):
     user.open_and_segment()
-    user.dock.segment.flip.native.menu().actions()[2].trigger()
-    assert np.array_equal(user.mask.layer.data, ct_mask.labels[..., ::-1])
+    user.choose(user.dock.segment.flip, "left-right")
+    assert np.array_equal(user.layer.data, ct_mask.labels[..., ::-1])
     user.will_choose(tmp_path / "mask.nii.gz")
     user.click(user.dock.segment.save)
     assert np.array_equal(open_mask(tmp_path / "mask.nii.gz").labels, ct_mask.labels)

@@ -132,12 +132,13 @@ def test_stopping_keeps_the_best_weights(cases, tmp_path):
 
 def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
     """The user counts everything within 9 mm of the spleen as spleen."""
-    from napari_slimseg.editing.morphology import grown
 
     parent = load_model("ct-organs-d2mlp")
     shipped = (parent.folder / "weights.safetensors").read_bytes()
     first = segment(ct, parent).labels
-    wanted = np.where(grown(first == 7, 9, (30, 3, 3)) & (first == 0), 7, first)
+    from napari_slimseg.editing.morphology import isotropic_dilation
+
+    wanted = np.where(isotropic_dilation(first == 7, 9, (30, 3, 3)) & (first == 0), 7, first)
     mask = only_slices(Mask(wanted, parent.card.classes, ct.geometry), [3, 8, 13, 18, 23])
     request = Request(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=60), tmp_path / "tuned")
     model = finish(training(request, [lambda: (ct, mask)]))

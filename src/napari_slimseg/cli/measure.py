@@ -4,15 +4,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from napari_slimseg.cli.terminal import Csv, progress_bar, show_rows
+from napari_slimseg.cli.terminal import Csv, complain, progress_bar, show_rows
 from napari_slimseg.errors import SlimSegError
 
 
 def measure(
     image: Annotated[Path, Argument(help="A scan or a photo. Or, without a mask, a study's or a data set's folder.")],
     mask: Annotated[Path | None, Argument(help="The image's mask.")] = None,
-    pixel_mm: Annotated[float | None, Option(min=1e-6, help="A photo's scale. Default: measure in pixels.")] = None,
+    pixel_mm: Annotated[
+        float | None, Option(min=1e-6, help="The scale of photos that have none. Default: pixels.")
+    ] = None,
     series: Annotated[str | None, Option(help="Of several DICOM series, this one, such as series3.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Measure a scan whose header has no spacing or orientation.")
+    ] = False,
     csv: Csv = False,
 ) -> None:
     """Measure volumes, densities, diameters and shapes."""
@@ -22,18 +27,22 @@ def measure(
     from napari_slimseg.study.exports import measuring
     from napari_slimseg.study.study import Study
 
+    left_out: list[str] = []
     if mask is not None:
         opened = open_image(image, series)
-        rows, complete = measurements.measure(opened, open_mask(mask, opened), pixel_mm), True
+        rows = measurements.measure(opened, open_mask(mask, opened), pixel_mm, force=force)
+        if not rows:
+            raise SlimSegError(f"{mask} is empty, so there is nothing to measure; choose another mask.")
     elif image.is_dir():
         with progress_bar() as show:
-            rows, complete = finish(
-                measuring(Study.open(image, create=False), pixel_mm), lambda at: show(at.stage, at.done)
-            )
+            job = measuring(Study.open(image, create=False), pixel_mm, force=force)
+            export = finish(job, lambda at: show(at.stage, at.done))
+        rows, left_out = export.result, export.left_out
     else:
         raise SlimSegError(f"{image} needs a mask to be measured; give it as the second argument.")
-    if not rows:
-        raise SlimSegError(f"{mask} is empty, so there is nothing to measure; choose another mask.")
-    show_rows(rows, csv=csv, decimals=2)
-    if not complete:
+    if rows:
+        show_rows(rows, csv=csv, decimals=2)
+    for reason in left_out:
+        complain(reason)
+    if left_out:
         raise typer.Exit(1)

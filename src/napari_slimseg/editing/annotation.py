@@ -1,103 +1,89 @@
-"""A mask that someone is working on: its labels, who made each of them, and the way back."""
+"""A mask that someone is working on, and the rules of who may change what."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
+from psygnal import Signal
 
-from napari_slimseg.editing.change import Change
-from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Scan
-from napari_slimseg.images.classes import covering, default_colour, merge_by_name, name_key
+from napari_slimseg.editing.change import Change, differences
+from napari_slimseg.editing.history import History, Step
+from napari_slimseg.editing.label_map import LabelMap
+from napari_slimseg.editing.patch import Patch
+from napari_slimseg.editing.provenance import Provenance, Standing
+from napari_slimseg.editing.schema import SchemaKeeper
+from napari_slimseg.editing.snapshot import Snapshot
+from napari_slimseg.editing.stroke import Stroke
+from napari_slimseg.images import Image, Mask, Scan
+from napari_slimseg.images.boxes import Box
+from napari_slimseg.images.classes import covering
 
-_PART = 1 << 18
-_MOST_STEPS = 100
-_MOST_REMEMBERED_VOXELS = 50_000_000
-
-
-class Maker(IntEnum):
-    """Models replace only their own work, and learn only from the hand's. A threshold spares other edits."""
-
-    MODEL = 0
-    TOOL = 1
-    HAND = 2
-    THRESHOLD = 3
-
-
-@dataclass(frozen=True)
-class Confirmed:
-    """What a person has looked at and found right: `slices` as (upright axis, index), or the `whole` case."""
-
-    slices: frozenset[tuple[int, int]] = frozenset()
-    whole: bool = False
-
-    def along(self, axis: int) -> list[int]:
-        return sorted(index for own, index in self.slices if own == axis)
-
-
-@dataclass(frozen=True, eq=False)
-class _Step:
-    """A state of some voxels. Restoring it gives the step that leads back."""
-
-    change: Change
-    makers: np.ndarray
-    confirmed: Confirmed
-    name: str = ""
-
-
-def _differences(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """In parts that stay in the cache, which is several times faster for a whole scan."""
-    starts = range(0, len(ours), _PART)
-    return np.concatenate([np.flatnonzero(ours[at : at + _PART] != theirs[at : at + _PART]) + at for at in starts])
+_ACCEPTANCE = "acceptance"
 
 
 class Annotation:
-    """Changes `labels` in place, so that a viewer can show that very array.
+    """Changes `labels` in place, so that what is shown, saved and accepted is one array.
+
+    Parameters
+    ----------
+    image
+        What the mask lies on.
+    mask
+        The labels to start from. Their classes are matched to the schema's by name.
+    keeper
+        Of the schema that this mask shares with others. By default it gets its own.
 
     Attributes
     ----------
-    makers
-        A `Maker` for each voxel.
-    models
-        The names of the models whose results it took, latest last.
-    former_names
-        What models call the classes that the user has renamed or recoloured, with their values here.
+    provenance
+        A `Provenance` for each voxel.
     revision
-        Rises with every change, and `watchers` are called.
+        Rises with every edit.
+    changed
+        Says which box of the labels has changed; None if only the standing or the classes have.
     """
 
-    def __init__(
-        self,
-        image: Image,
-        mask: Mask,
-        makers: np.ndarray | None = None,
-        confirmed: Confirmed | None = None,
-        models: tuple[str, ...] = (),
-    ) -> None:
+    changed = Signal(object)
+
+    def __init__(self, image: Image, mask: Mask, keeper: SchemaKeeper | None = None) -> None:
         self.image = image
-        self.labels = np.require(mask.labels, requirements=["C", "W"])
-        self.classes = mask.classes
-        self.makers = np.zeros(image.shape, np.uint8) if makers is None else makers
-        self.confirmed = confirmed or Confirmed()
-        self.models = models
-        self.former_names: dict[str, int] = {}
-        self.locked: set[int] = set()
+        self.keeper = keeper or SchemaKeeper()
+        values = self.keeper.adopt(mask.classes)
+        self.schema = self.keeper.schema
+        self.classes = self.schema.classes()
+        self.map = LabelMap(mask.renumbered(values, ()).labels)
+        self.map.follow(self.schema.shown_values())
+        self.provenance = np.zeros(image.shape, np.uint8)
+        self.standing = Standing(looked_at=frozenset(values.values()))
+        self.history = History()
+        self.stroke: Stroke | None = None
         self.revision = 0
-        self.watchers: list[Callable[[], object]] = []
-        self._undo: list[_Step] = []
-        self._redo: list[_Step] = []
+        self._writes = 0
 
     @classmethod
-    def imported(cls, image: Image, mask: Mask) -> "Annotation":
+    def blank(cls, image: Image, keeper: SchemaKeeper | None = None) -> "Annotation":
+        return cls(image, Mask(np.zeros(image.shape, np.uint8)), keeper)
+
+    @classmethod
+    def imported(cls, image: Image, mask: Mask, keeper: SchemaKeeper | None = None) -> "Annotation":
         """Somebody's labels: no model may erase them, and none learns from them until they are confirmed."""
         labels = np.ascontiguousarray(mask.labels)
-        mask = replace(mask, labels=labels, classes=covering(mask.classes, Mask(labels).values()))
-        return cls(image, mask, (labels != 0).view(np.uint8))
+        provenance = (labels != 0).view(np.uint8)
+        if mask.vouched is not None:
+            provenance[~mask.vouched] = Provenance.IGNORED
+        annotation = cls(image, Mask(labels, covering(mask.classes, Mask(labels).values())), keeper)
+        annotation.provenance = provenance
+        return annotation
 
-    @classmethod
-    def blank(cls, image: Image) -> "Annotation":
-        return cls(image, Mask(np.zeros(image.shape, np.uint8)))
+    @property
+    def labels(self) -> np.ndarray:
+        return self.map.shown
+
+    @property
+    def is_blank(self) -> bool:
+        """Nobody and no model has put anything in it."""
+        return not (self.history.past or self.standing.looked_at or self.standing.models)
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -107,162 +93,255 @@ class Annotation:
         return next((entry.name for entry in self.classes if entry.value == value), "")
 
     def mask(self) -> Mask:
+        """The labels themselves, not a copy."""
         return Mask(self.labels, self.classes, self.image.geometry)
 
-    def lesson(self) -> Mask:
-        """A copy for training, which vouches only for strokes and what is confirmed."""
+    def copy(self) -> Snapshot:
+        """For the thread that edits, and while no stroke is open."""
         mask = replace(self.mask(), labels=self.labels.copy())
-        if self.confirmed.whole:
-            return mask
-        vouched = self.makers == Maker.HAND.value
-        for axis, index in self.confirmed.slices:
-            np.moveaxis(vouched, axis, 0)[index] = True
-        return replace(mask, vouched=vouched)
+        provenance = Patch.around(self.provenance)
+        return Snapshot(self.revision, mask, provenance, self.map.retired(), self.standing, self.schema)
 
-    def apply(self, change: Change, maker: Maker, name: str = "") -> int:
-        """Make as much of a change as `maker` may, as one undo step; return how many voxels that was."""
-        change = self._permitted(change, maker)
+    def snapshot(self) -> Snapshot | None:
+        """A consistent copy, though another thread may be editing. None while a stroke is open."""
+        while self.stroke is None:
+            writes = self._writes
+            copy = self.copy()
+            if writes == self._writes and writes % 2 == 0:
+                return copy
+        return None
+
+    def lesson(self) -> Mask:
+        """See `Snapshot.lesson`."""
+        return self.copy().lesson()
+
+    def begin_stroke(self) -> Stroke:
+        """Until `lift_stroke`, the labels hold paint that is no edit yet, and nothing else may change them."""
+        if self.stroke is None:
+            self._writes += 1
+            self.stroke = Stroke(self.labels)
+        return self.stroke
+
+    def lift_stroke(self) -> Change:
+        """Take the open stroke's paint off again, and return it for `apply_stroke` or to be dropped."""
+        if self.stroke is None:
+            return Change.nothing()
+        painted = self.stroke.lift()
+        self.stroke = None
+        self._writes += 1
+        return painted
+
+    def apply(self, change: Change, by: Provenance) -> int:
+        """Make as much of a change as is permitted, as one undo step, and return how many voxels that was."""
+        change = self._permitted(change, by)
         if len(change):
-            self._do(_Step(change, np.full(len(change), maker, np.uint8), self.confirmed, name))
+            self._edit(change, np.full(len(change), by, np.uint8))
         return len(change)
 
     def overwrite(self, change: Change) -> None:
         """Make a change whatever is locked or confirmed, as one undo step."""
-        self.classes = covering(self.classes, np.unique(change.values).tolist())
-        self._do(_Step(change, np.full(len(change), Maker.TOOL, np.uint8), self.confirmed))
+        if len(change):
+            self._edit(change, np.full(len(change), Provenance.TOOL, np.uint8))
+
+    def revise(self, name: str, make_change: Callable[[], Change]) -> None:
+        """Set a threshold, in place of the last step if that has this name, so that a slider's moves are one step."""
+        self.retract(name)
+        change = self._permitted(make_change(), Provenance.THRESHOLD)
+        self._edit(change, np.full(len(change), Provenance.THRESHOLD, np.uint8), name)
 
     def apply_stroke(self, stroke: Change, snapped: Change) -> None:
         """A stroke by hand and what a tool made of it, as one undo step. Earlier strokes hold against the tool."""
-        stroke = self._permitted(stroke, Maker.HAND)
-        free = (self.makers.take(snapped.indices) != Maker.HAND) & ~np.isin(snapped.indices, stroke.indices)
-        snapped = self._permitted(snapped.only(free), Maker.TOOL)
-        if len(stroke):
-            self.classes = covering(self.classes, np.unique(stroke.values).tolist())
-            makers = np.repeat(np.array([Maker.HAND, Maker.TOOL], np.uint8), [len(stroke), len(snapped)])
-            self._do(_Step(stroke + snapped, makers, self.confirmed))
+        stroke = self._permitted(stroke, Provenance.HAND)
+        if not len(stroke):
+            return
+        free = (self.provenance.take(snapped.indices) != Provenance.HAND) & ~np.isin(snapped.indices, stroke.indices)
+        snapped = self._permitted(snapped.only(free), Provenance.TOOL)
+        authors = np.array([Provenance.HAND, Provenance.TOOL], np.uint8)
+        self._edit(stroke + snapped, authors.repeat([len(stroke), len(snapped)]))
 
-    def take_result(self, result: Mask, model: str, first_slice: int = 0, step_name: str = "") -> None:
-        """Take in a model's labels for the slices from `first_slice` on, matching classes by name, as one undo step."""
-        theirs = self.as_renamed(result.classes)
-        classes, mapping = merge_by_name(self.classes, theirs)
-        self._check_room(max(mapping.values()))
-        self.classes, self.models = classes, (*(name for name in self.models if name != model), model)
-        values, start = result.renumbered(mapping, classes).labels.ravel(), first_slice * self.labels[0].size
-        indices = _differences(self.labels.ravel()[start : start + values.size], values)
-        change = Change(
-            indices + start if start else indices, values.take(indices).astype(self.labels.dtype, copy=False)
-        )
-        # Classes that this model does not know stay, which is how two models' results merge.
-        if others := {entry.value for entry in classes} - set(mapping.values()):
-            change = change.only(~np.isin(self.labels.take(change.indices), list(others), kind="table"))
-        if not self.apply(change, Maker.MODEL, step_name):
-            self.touch()
+    def take_result(self, result: Mask, models: Sequence[str], only_slice: int | None = None, name: str = "") -> int:
+        """Take in the labels of some `models` as one undo step, and return in how many voxels they are overruled.
+
+        Classes match by name. Those that the model does not know stay, which is how two models' results merge.
+        With `only_slice`, the result is that one axial slice.
+        """
+        values = self.keeper.adopt(result.classes, predicted=True)
+        self.follow_schema()
+        theirs = result.renumbered(values, ()).labels.ravel()
+        start = (only_slice or 0) * self.labels[0].size
+        differing = differences(self.map.own().ravel()[start : start + theirs.size], theirs)
+        wanted = Change(differing + start, theirs.take(differing))
+        if {entry.value for entry in self.schema.entries} - set(values.values()):
+            wanted = wanted.only(np.isin(self.map.own_at(wanted.indices), [0, *values.values()], kind="table"))
+        if self.standing.accepted:
+            return len(wanted)
+        change = self._permitted(wanted, Provenance.MODEL)
+        makers = (*(other for other in self.standing.models if other not in models), *models)
+        looked_at = self.standing.looked_at.union(values.values() if only_slice is None else ())
+        standing = replace(self.standing, models=makers, looked_at=looked_at)
+        if len(change) or standing != self.standing:
+            self._do(Step(change, np.zeros(len(change), np.uint8), standing, name))
+        return len(wanted) - len(change)
+
+    def replace_with(self, other: "Annotation", *, keep_locked: bool = False) -> None:
+        """Become another mask of the same image and schema, whatever is confirmed or painted, as one undo step."""
+        self.follow_schema()
+        theirs = other.map.own()
+        indices = np.flatnonzero((self.map.own() != theirs) | (self.provenance != other.provenance))
+        change = Change(indices, theirs.take(indices))
+        standing = other.standing
+        if keep_locked:
+            locked = self.schema.locked() & self.standing.looked_at
+            change = change.only(self._is_unlocked(change, locked))
+            standing = replace(standing, looked_at=standing.looked_at | locked)
+        if len(change) or standing != self.standing:
+            self._do(Step(change, other.provenance.take(change.indices), standing))
+
+    def note_direct_write(self) -> None:
+        """Something has written into `labels` itself. That cannot be undone, but it is saved, and not as reviewed."""
+        self.keeper.adopt(covering((), set(self.mask().values()) - self.map.shown_values.keys()))
+        self.follow_schema()
+        with self._writing():
+            self.provenance[(self.labels != 0) & (self.provenance == Provenance.MODEL.value)] = Provenance.TOOL
+            self.standing = replace(self.standing, accepted=False)
+            self.revision += 1
+        self.changed.emit(self._whole)
 
     def toggle_slice(self, axis: int, index: int) -> None:
-        self._confirm(replace(self.confirmed, slices=self.confirmed.slices ^ {(axis, index)}))
+        self._restate(replace(self.standing, slices=self.standing.slices ^ {(axis, index)}))
 
-    def confirm_whole(self, whole: bool = True) -> None:
-        self._confirm(replace(self.confirmed, whole=whole))
+    def accept(self) -> None:
+        """Say that all of it is right. That covers the user's own classes, but not those of a model that never ran."""
+        own = {entry.value for entry in self.schema.entries if entry.becomes is None and not entry.predicted}
+        self._restate(replace(self.standing, accepted=True, looked_at=self.standing.looked_at | own), _ACCEPTANCE)
 
-    def add_class(self, name: str) -> LabelClass:
-        self._check_name(name)
-        value = max((entry.value for entry in self.classes), default=0) + 1
-        self._check_room(value)
-        self.classes += (LabelClass(value=value, name=name, colour=default_colour(value)),)
-        self.touch()
-        return self.classes[-1]
+    def withdraw_acceptance(self) -> None:
+        self._restate(replace(self.standing, accepted=False))
 
-    def change_class(self, changed: LabelClass) -> None:
-        self._check_name(changed.name, changed.value)
-        self.former_names |= {entry.name: entry.value for entry in self.classes if entry.value == changed.value}
-        self.classes = tuple(changed if entry.value == changed.value else entry for entry in self.classes)
-        self.touch()
+    def take_back_acceptance(self) -> None:
+        """As if it had never been given, where that was the last step."""
+        self.retract(_ACCEPTANCE)
+        self.withdraw_acceptance()
 
-    def as_renamed(self, classes: ClassTable) -> ClassTable:
-        """A model's classes under the names and colours that the user gave them here."""
-        by_value = {entry.value: entry for entry in self.classes}
-        current = {name: by_value[value] for name, value in self.former_names.items()}
-        current |= {entry.name: entry for entry in self.classes if entry.name in current}
-        return tuple(current.get(entry.name, entry).changed(value=entry.value) for entry in classes)
+    def follow_schema(self) -> None:
+        """Show the classes as the keeper has them now. An open stroke must end first."""
+        schema = self.keeper.schema
+        if schema is self.schema or self.stroke is not None:
+            return
+        array = self.labels
+        with self._writing():
+            self.schema = schema
+            self.classes = schema.classes()
+            relabelled = self.map.follow(schema.shown_values())
+            self.revision += relabelled
+        self.changed.emit(self._whole if relabelled or self.labels is not array else None)
 
     def flip(self, axis: int) -> None:
         """Follow `Scan.flip`, keeping every label on its anatomy. The history ends here."""
         assert isinstance(self.image, Scan)
-        self.revision += 1
-        self.image = self.image.flip(axis)
-        for array in (self.labels, self.makers):
-            array[...] = np.flip(array, axis)
         last = self.labels.shape[axis] - 1
-        slices = frozenset((own, last - index if own == axis else index) for own, index in self.confirmed.slices)
-        self.confirmed = replace(self.confirmed, slices=slices)
-        self._undo, self._redo = [], []
-        self.touch()
+        slices = frozenset((own, last - index if own == axis else index) for own, index in self.standing.slices)
+        with self._writing():
+            self.image = self.image.flip(axis)
+            self.map.flip(axis)
+            self.provenance = np.flip(self.provenance, axis).copy()
+            self.standing = replace(self.standing, slices=slices)
+            self.history = History()
+            self.revision += 1
+        self.changed.emit(self._whole)
 
     def undo(self) -> None:
-        if self._undo:
-            self._redo.append(self._restore(self._undo.pop()))
+        if self.history.past:
+            back = self._restore(self.history.past.pop())
+            self.history.future.append(back)
+            self._announce(back)
 
     def redo(self) -> None:
-        if self._redo:
-            self._undo.append(self._restore(self._redo.pop()))
+        if self.history.future:
+            back = self._restore(self.history.future.pop())
+            self.history.past.append(back)
+            self._announce(back)
 
     def retract(self, name: str) -> None:
-        """Undo the last step if it has this name, so that a slider's many moves are one step."""
-        if self._undo and self._undo[-1].name == name:
-            self._restore(self._undo.pop())
+        """Undo the last step for good if it has this name."""
+        if self.history.past and self.history.past[-1].name == name:
+            self._announce(self._restore(self.history.past.pop()))
 
-    def touch(self) -> None:
-        self.revision += 1
-        for watcher in self.watchers:
-            watcher()
-
-    def _confirm(self, confirmed: Confirmed) -> None:
-        if confirmed != self.confirmed:
-            self._do(_Step(Change.nothing(), np.empty(0, np.uint8), confirmed))
-
-    def _permitted(self, change: Change, maker: Maker) -> Change:
-        if maker == Maker.MODEL and self.confirmed.whole:
-            return Change.nothing()
-        old = self.labels.take(change.indices)
-        allowed = old != change.values
-        for value in self.locked:
-            allowed &= (old != value) & (change.values != value)
-        if maker in (Maker.MODEL, Maker.THRESHOLD):
-            makers = self.makers.take(change.indices)
-            allowed &= (makers == Maker.MODEL.value) | (makers == maker.value)
-        for axis in {axis for axis, _ in self.confirmed.slices} if maker != Maker.HAND else ():
-            is_open = np.isin(range(self.labels.shape[axis]), self.confirmed.along(axis), invert=True)
-            along = change.indices // (self.labels.strides[axis] // self.labels.itemsize)
-            allowed &= is_open.take(along % len(is_open) if axis else along)
+    def _permitted(self, change: Change, by: Provenance) -> Change:
+        provenance = self.provenance.take(change.indices)
+        allowed = self.map.own_at(change.indices) != change.values
+        locked = self.schema.locked()
+        if by == Provenance.HAND:
+            # Painting over what is right already vouches for it.
+            allowed |= provenance != Provenance.HAND.value
+        if by == Provenance.MODEL:
+            # A lock keeps what a case has. It does not keep the class from a case that lacks it.
+            locked &= self.standing.looked_at
+        allowed &= self._is_unlocked(change, locked)
+        if by in (Provenance.MODEL, Provenance.THRESHOLD):
+            is_nobodys = (provenance == Provenance.MODEL.value) | (provenance == Provenance.IGNORED.value)
+            allowed &= is_nobodys | (provenance == by.value)
+        if by != Provenance.HAND:
+            allowed &= ~self._is_confirmed(change.indices)
         return change.only(allowed)
 
-    def _do(self, step: _Step) -> None:
-        self._redo.clear()
-        self._undo.append(self._restore(step))
-        while (
-            len(self._undo) > _MOST_STEPS or sum(len(old.change) for old in self._undo[:-1]) > _MOST_REMEMBERED_VOXELS
-        ):
-            del self._undo[0]
+    def _is_unlocked(self, change: Change, locked: frozenset[int]) -> np.ndarray:
+        unlocked = np.ones(len(change), bool)
+        for value in locked:
+            gives_it = [own for own, shown in self.map.shown_values.items() if shown == value]
+            unlocked &= (self.labels.take(change.indices) != value) & ~np.isin(change.values, gives_it)
+        return unlocked
 
-    def _restore(self, step: _Step) -> _Step:
+    def _is_confirmed(self, indices: np.ndarray) -> np.ndarray:
+        confirmed = np.zeros(len(indices), bool)
+        for axis in {axis for axis, _ in self.standing.slices}:
+            planes = np.isin(range(self.labels.shape[axis]), self.standing.confirmed_along(axis))
+            along = indices // (self.labels.strides[axis] // self.labels.itemsize)
+            confirmed |= planes.take(along % len(planes) if axis else along)
+        return confirmed
+
+    def _edit(self, change: Change, provenance: np.ndarray, name: str = "") -> None:
+        """A person's change. A mask that it alters is no longer the one that was accepted."""
+        values = Mask(change.values[None]).values() if len(change) else []
+        if unlisted := set(values) - self.map.shown_values.keys():
+            self.keeper.adopt(covering((), unlisted))
+            self.follow_schema()
+        accepted = self.standing.accepted and np.array_equal(self.labels.take(change.indices), change.values)
+        standing = replace(self.standing, accepted=accepted, looked_at=self.standing.looked_at.union(values))
+        self._do(Step(change, provenance, standing, name))
+
+    def _restate(self, standing: Standing, name: str = "") -> None:
+        if standing != self.standing:
+            self._do(Step(Change.nothing(), np.empty(0, np.uint8), standing, name))
+
+    def _do(self, step: Step) -> None:
+        self.history.record(self._restore(step))
+        self._announce(step)
+
+    def _restore(self, step: Step) -> Step:
         indices = step.change.indices
-        back = _Step(Change(indices, self.labels.take(indices)), self.makers.take(indices), self.confirmed, step.name)
-        self.revision += 1  # Tells a thread that is copying the arrays that its copy may be torn.
-        self.labels.ravel()[indices] = step.change.values
-        if not np.array_equal(back.makers, step.makers):  # Zeros that are never written take no memory.
-            self.makers.ravel()[indices] = step.makers
-        self.confirmed = step.confirmed
-        self.touch()
+        back = Step(Change(indices, self.map.own_at(indices)), self.provenance.take(indices), self.standing, step.name)
+        with self._writing():
+            self.map.write(step.change)
+            if not np.array_equal(back.provenance, step.provenance):  # Leaves untouched pages untouched.
+                self.provenance.ravel()[indices] = step.provenance
+            self.standing = step.standing
+            self.revision += 1
         return back
 
-    def _check_name(self, name: str, own_value: int = 0) -> None:
-        if not name_key(name) or any(
-            name_key(entry.name) == name_key(name) for entry in self.classes if entry.value != own_value
-        ):
-            raise SlimSegError(f"{name!r} is empty or names another class; give each class a name of its own.")
+    def _announce(self, step: Step) -> None:
+        self.changed.emit(step.change.box(self.labels.shape))
 
-    def _check_room(self, value: int) -> None:
-        if value > np.iinfo(self.labels.dtype).max:
-            raise SlimSegError(
-                f"This layer's {self.labels.dtype} values have no room for class {value}; use a new layer."
-            )
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """The count is odd meanwhile, which tells a thread that is copying the arrays that its copy may be torn."""
+        assert self.stroke is None, "the open stroke must end first"
+        self._writes += 1
+        try:
+            yield
+        finally:
+            self._writes += 1
+
+    @property
+    def _whole(self) -> Box:
+        return tuple(slice(0, length) for length in self.labels.shape)

@@ -12,7 +12,7 @@ from napari_slimseg.editing.snapping import snap
 from napari_slimseg.images import Scan
 
 
-class Opinion(Protocol):
+class Probabilities(Protocol):
     """A model's view of the image."""
 
     def probability(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
@@ -26,22 +26,23 @@ class Brush:
     smart: bool = False
     hounsfield: tuple[float, float] | None = None
 
-    def apply(self, stroke: Change, annotation: Annotation, opinion: Opinion | None) -> None:
+    def apply(self, stroke: Change, annotation: Annotation, model: Probabilities | None) -> None:
         stroke = self._within_range(stroke, annotation)
-        snapped = Change.nothing()
-        if self.smart and len(stroke):
-            # An eraser's stroke is about the class that it mostly took away.
-            erased = annotation.labels.take(stroke.indices)
-            value = int(stroke.values[0] or np.bincount(erased.astype(int)).argmax())
-            name = annotation.name_of(value)
-            snapped = snap(
-                annotation.image,
-                annotation.labels,
-                stroke,
-                value,
-                lambda indices: opinion.probability(name, indices) if opinion else None,
-            )
+        snapped = self._snapped(stroke, annotation, model) if self.smart else Change.nothing()
         annotation.apply_stroke(stroke, self._within_range(snapped, annotation))
+
+    def _snapped(self, stroke: Change, annotation: Annotation, model: Probabilities | None) -> Change:
+        correction = stroke.only(annotation.labels.take(stroke.indices) != stroke.values)
+        if not len(correction):
+            return Change.nothing()
+        # An eraser's stroke is about the class that it mostly took away.
+        erased = annotation.labels.take(correction.indices)
+        value = int(correction.values[0] or np.bincount(erased.astype(int)).argmax())
+
+        def probability(indices: Sequence[np.ndarray]) -> np.ndarray | None:
+            return model.probability(annotation.name_of(value), indices) if model else None
+
+        return snap(annotation.image, annotation.labels, correction, value, probability)
 
     def _within_range(self, change: Change, annotation: Annotation) -> Change:
         if self.hounsfield is None or not isinstance(annotation.image, Scan):

@@ -6,6 +6,9 @@ import numpy as np
 
 from napari_slimseg.images.boxes import Box
 
+# Parts of this many voxels stay in the cache, which makes comparing two scans several times faster.
+_PART = 1 << 18
+
 
 @dataclass(frozen=True, eq=False)
 class Change:
@@ -29,6 +32,15 @@ class Change:
         indices += np.repeat(offsets, where.sum(-1, np.int32).ravel())
         return cls(indices, np.full(len(indices), value, labels.dtype))
 
+    def box(self, shape: tuple[int, ...]) -> Box | None:
+        """A box that holds the change; None if it is empty. For a large change only the first axis is tight."""
+        if not len(self):
+            return None
+        if len(self) > _PART:
+            first, last = np.unravel_index([self.indices.min(), self.indices.max()], shape)[0].tolist()
+            return slice(first, last + 1), *(slice(0, length) for length in shape[1:])
+        return tuple(slice(int(along.min()), int(along.max()) + 1) for along in np.unravel_index(self.indices, shape))
+
     def only(self, keep: np.ndarray) -> "Change":
         return self if keep.all() else Change(self.indices[keep], self.values[keep])
 
@@ -39,9 +51,7 @@ class Change:
         return len(self.indices)
 
 
-def reshaped(labels: np.ndarray, box: Box, value: int, region: np.ndarray) -> Change:
-    """Make `region` the class's shape within `box`. It grows into background only, never into another class."""
-    part = labels[box]
-    return Change.within(labels, box, region & (part == 0), value) + Change.within(
-        labels, box, ~region & (part == value), 0
-    )
+def differences(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """The indices at which two flat arrays differ."""
+    starts = range(0, len(ours), _PART)
+    return np.concatenate([np.flatnonzero(ours[at : at + _PART] != theirs[at : at + _PART]) + at for at in starts])

@@ -11,8 +11,29 @@ def reach(radius: float, spacing: Sequence[float]) -> tuple[int, ...]:
     return tuple(int(radius / step + 1e-6) for step in spacing)
 
 
-def grown(region: np.ndarray, radius: float, spacing: Sequence[float]) -> np.ndarray:
-    """A ball is a bundle of rows. Each width is made once, then shifted into place eight voxels to the byte."""
+def isotropic_dilation(region: np.ndarray, radius: float, spacing: Sequence[float]) -> np.ndarray:
+    """Dilate by a ball, as scikit-image's function of this name does, but without a distance transform.
+
+    Parameters
+    ----------
+    region
+        A boolean array.
+    radius
+        Of the ball, in the units of `spacing`.
+    spacing
+        A voxel's size along each axis.
+
+    Returns
+    -------
+    numpy.ndarray
+        True within `radius` of the region.
+
+    Examples
+    --------
+    >>> isotropic_dilation(np.array([[0, 0, 1, 0, 0]], bool), 2, (1, 2)).astype(int)
+    array([[0, 1, 1, 1, 0]])
+    """
+    # A ball is a bundle of rows. Each width is made once, then shifted into place eight voxels to the byte.
     outer = np.array(reach(radius, spacing[:-1]))
     rows_by_width = defaultdict(list)
     for offset in np.ndindex(*(2 * outer + 1)):
@@ -37,6 +58,6 @@ def grown(region: np.ndarray, radius: float, spacing: Sequence[float]) -> np.nda
     return np.unpackbits(shifted(outer.tolist()), -1, region.shape[-1]).view(bool)
 
 
-def shrunk(region: np.ndarray, radius: float, spacing: Sequence[float]) -> np.ndarray:
-    """The edge of the array is no border, since the organ goes on beyond the scan."""
-    return ~grown(~region, radius, spacing)
+def isotropic_erosion(region: np.ndarray, radius: float, spacing: Sequence[float]) -> np.ndarray:
+    """The counterpart of `isotropic_dilation`. The array's edge is no border, since an organ goes on beyond it."""
+    return ~isotropic_dilation(~region, radius, spacing)

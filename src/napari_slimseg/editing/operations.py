@@ -1,6 +1,7 @@
 """Operations on one class of a mask. Each works within the class's bounding box."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
@@ -8,58 +9,99 @@ import cc3d
 import numpy as np
 from scipy import ndimage
 
-from napari_slimseg.editing.change import Change, reshaped
-from napari_slimseg.editing.morphology import grown, reach, shrunk
-from napari_slimseg.images.boxes import bounding_box, box_holding
+from napari_slimseg.editing.change import Change
+from napari_slimseg.editing.morphology import isotropic_dilation, isotropic_erosion, reach
+from napari_slimseg.images import ClassTable
+from napari_slimseg.images.boxes import Box, bounding_box, box_holding
 
 Spacing = Sequence[float]
 
 
+@dataclass(frozen=True)
+class Structure:
+    """The class that an operation acts on.
+
+    Attributes
+    ----------
+    host
+        The class that it lies inside, which it may grow into and shrinks back to. 0 is background.
+    parts
+        The classes that lie inside it. They count towards its shape, and are never changed.
+    """
+
+    value: int
+    host: int = 0
+    parts: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, value: int, classes: ClassTable) -> "Structure":
+        host = next((entry.inside for entry in classes if entry.value == value), None)
+        return cls(value, host or 0, tuple(entry.value for entry in classes if entry.inside == value))
+
+    def region(self, labels: np.ndarray) -> np.ndarray:
+        region: np.ndarray = labels == self.value
+        for part in self.parts:
+            region |= labels == part
+        return region
+
+    def reshaped(self, labels: np.ndarray, box: Box, region: np.ndarray) -> Change:
+        """Make `region` its shape within `box`. It takes background and its host, never another class."""
+        part = labels[box]
+        is_free = (part == 0) | (part == self.host) if self.host else part == 0
+        gained = Change.within(labels, box, region & is_free, self.value)
+        return gained + Change.within(labels, box, ~region & (part == self.value), self.host)
+
+
 def _reshape(
-    labels: np.ndarray, value: int, shape: Callable[[np.ndarray], np.ndarray], margin: int | tuple[int, ...] = 0
+    labels: np.ndarray,
+    structure: Structure,
+    shape: Callable[[np.ndarray], np.ndarray],
+    margin: int | tuple[int, ...] = 0,
 ) -> Change:
-    box = box_holding(labels, value, margin)
-    return Change.nothing() if box is None else reshaped(labels, box, value, shape(labels[box] == value))
+    box = box_holding(labels, structure.value, margin)
+    return Change.nothing() if box is None else structure.reshaped(labels, box, shape(structure.region(labels[box])))
 
 
 def _margin(radius: float, spacing: Spacing) -> tuple[int, ...]:
     return tuple(voxels + 1 for voxels in reach(radius, spacing))
 
 
-def grow(labels: np.ndarray, value: int, radius: float, spacing: Spacing) -> Change:
-    return _reshape(labels, value, lambda region: grown(region, radius, spacing), _margin(radius, spacing))
+def grow(labels: np.ndarray, structure: Structure, radius: float, spacing: Spacing) -> Change:
+    return _reshape(
+        labels, structure, lambda region: isotropic_dilation(region, radius, spacing), _margin(radius, spacing)
+    )
 
 
-def shrink(labels: np.ndarray, value: int, radius: float, spacing: Spacing) -> Change:
-    return _reshape(labels, value, lambda region: shrunk(region, radius, spacing), margin=1)
+def shrink(labels: np.ndarray, structure: Structure, radius: float, spacing: Spacing) -> Change:
+    return _reshape(labels, structure, lambda region: isotropic_erosion(region, radius, spacing), margin=1)
 
 
-def smooth(labels: np.ndarray, value: int, radius: float, spacing: Spacing) -> Change:
+def smooth(labels: np.ndarray, structure: Structure, radius: float, spacing: Spacing) -> Change:
     """Close dents, then cut off spurs, that a ball of this radius does not fit."""
 
     def closed_then_opened(region: np.ndarray) -> np.ndarray:
-        for step in (grown, shrunk, shrunk, grown):
+        for step in (isotropic_dilation, isotropic_erosion, isotropic_erosion, isotropic_dilation):
             region = step(region, radius, spacing)
         return region
 
-    return _reshape(labels, value, closed_then_opened, _margin(radius, spacing))
+    return _reshape(labels, structure, closed_then_opened, _margin(radius, spacing))
 
 
-def replace_region(labels: np.ndarray, value: int, region: np.ndarray) -> Change:
-    box = bounding_box(region | (labels == value))
-    return Change.nothing() if box is None else reshaped(labels, box, value, region[box])
+def replace_region(labels: np.ndarray, structure: Structure, region: np.ndarray) -> Change:
+    box = bounding_box(region | (labels == structure.value))
+    return Change.nothing() if box is None else structure.reshaped(labels, box, region[box])
 
 
-def keep_largest(labels: np.ndarray, value: int) -> Change:
+def keep_largest(labels: np.ndarray, structure: Structure) -> Change:
     def largest(region: np.ndarray) -> np.ndarray:
         pieces = cc3d.connected_components(region, binary_image=True)
         chosen: np.ndarray = pieces == np.bincount(pieces[region]).argmax().item()
         return chosen
 
-    return _reshape(labels, value, largest)
+    return _reshape(labels, structure, largest)
 
 
-def fill_holes(labels: np.ndarray, value: int) -> Change:
+def fill_holes(labels: np.ndarray, structure: Structure) -> Change:
     """Fill what the class encloses within an axial slice, which includes every hole in 3D."""
 
     def filled(region: np.ndarray) -> np.ndarray:
@@ -68,11 +110,11 @@ def fill_holes(labels: np.ndarray, value: int) -> Change:
             plane[...] = gaps[1:-1, 1:-1] != gaps[0, 0]
         return region
 
-    return _reshape(labels, value, filled)
+    return _reshape(labels, structure, filled)
 
 
 def relabel_island(labels: np.ndarray, point: Sequence[int], value: int) -> Change:
-    """Give the connected piece at `point` another class; 0 removes it."""
+    """Give the connected piece at `point` another value."""
     old = labels[tuple(point)]
     box = box_holding(labels, old) if old else None
     if box is None:
@@ -82,16 +124,27 @@ def relabel_island(labels: np.ndarray, point: Sequence[int], value: int) -> Chan
     return Change.within(labels, box, pieces == clicked, value)
 
 
-def fill_between(labels: np.ndarray, value: int, axis: int, confirmed: Sequence[int], spacing: Spacing) -> Change:
-    """Morph the class from slice to slice: between the confirmed ones or, with fewer than two, those that hold it."""
-    box = box_holding(labels, value, margin=1)
-    if box is None:
+def key_slices(holding: Collection[int], painted: Collection[int], confirmed: Collection[int]) -> list[int]:
+    """The slices that `fill_between` takes as given, of those that hold a class, where it was painted, and confirmed.
+
+    Confirmed slices that lack the class bound it only if it was reviewed on one of them. Otherwise they were
+    confirmed for other classes, before this one was drawn.
+    """
+    vouched = {*painted, *confirmed}
+    if len(vouched) > 1 and set(confirmed) & set(holding):
+        return sorted(vouched)
+    between = (index for index in confirmed if min(holding, default=0) < index < max(holding, default=0))
+    return sorted({*holding, *between})
+
+
+def fill_between(labels: np.ndarray, structure: Structure, axis: int, keys: Sequence[int], spacing: Spacing) -> Change:
+    """Morph the class from each of the sorted `keys`, slices along `axis`, to the next."""
+    box = box_holding(labels, structure.value, margin=1)
+    if box is None or len(keys) < 2:
         return Change.nothing()
-    if len(confirmed) > 1:
-        box = (*box[:axis], slice(confirmed[0], confirmed[-1] + 1), *box[axis + 1 :])
-    region = labels[box] == value
+    box = (*box[:axis], slice(keys[0], keys[-1] + 1), *box[axis + 1 :])
+    region = structure.region(labels[box])
     planes = np.moveaxis(region, axis, 0)
-    keys = np.subtract(confirmed, confirmed[0]) if len(confirmed) > 1 else np.flatnonzero(planes.any((1, 2)))
     in_plane = np.delete(spacing, axis)
 
     @lru_cache(2)
@@ -103,7 +156,7 @@ def fill_between(labels: np.ndarray, value: int, axis: int, confirmed: Sequence[
         distance = ndimage.distance_transform_edt(plane == ndimage.binary_erosion(plane), in_plane) + in_plane.min() / 2
         return np.where(plane, distance, -np.maximum(distance - in_plane.min(), in_plane.min() / 2)).astype(np.float32)
 
-    for first, last in pairwise(keys.tolist()):
+    for first, last in pairwise(key - keys[0] for key in keys):
         if last > first + 1:
             ends = depth(first), depth(last)
             # Towards an empty slice a shape dwindles, to vanish halfway.
@@ -111,4 +164,4 @@ def fill_between(labels: np.ndarray, value: int, axis: int, confirmed: Sequence[
             start, end = (empty if end is None else end for end in ends)
             for index in range(first + 1, last):
                 planes[index] = start * (last - index) > end * (first - index)
-    return reshaped(labels, box, value, region)
+    return structure.reshaped(labels, box, region)

@@ -1,7 +1,7 @@
 """The smart stroke: from a scribble to the whole part that it lies in.
 
 A small network scores each cell near the stroke by its `Surroundings`. What scores above zero and hangs together with
-the stroke changes with it. The networks come from weights/train_stroke.py.
+the stroke changes with it. The networks come from recipes/train_stroke.py.
 """
 
 from functools import cache
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_slimseg.editing.change import Change
-from napari_slimseg.editing.surroundings import Likelihood, Surroundings, surroundings
+from napari_slimseg.editing.surroundings import Probability, Surroundings, surroundings
 from napari_slimseg.graphs import load_graph
 from napari_slimseg.images import Image
 from napari_slimseg.images.boxes import Box, bounding_box
@@ -26,9 +26,9 @@ _COARSEST_STRIDE = 8
 _BOLDNESS = {"scan": 0.6, "photo": 0.0}
 
 
-def snap(image: Image, labels: np.ndarray, stroke: Change, value: int, likelihood: Likelihood) -> Change:
+def snap(image: Image, labels: np.ndarray, stroke: Change, value: int, probability: Probability) -> Change:
     """The change that takes the part under `stroke` into the class `value`, or out of it for an eraser's stroke."""
-    near = surroundings(image, labels, stroke, value, likelihood)
+    near = surroundings(image, labels, stroke, value, probability)
     (score,) = stroke_network(image.kind).run(None, {"evidence": padded(near.evidence)[None]})
     score = score[0, 0, *map(slice, near.open.shape)] + _BOLDNESS[image.kind]
     return scored_part(labels, stroke, value, near, score)

@@ -10,11 +10,12 @@ from napari_slimseg.editing.change import Change
 from napari_slimseg.images import Image, Photo
 from napari_slimseg.images.boxes import Box
 
-Likelihood = Callable[[Sequence[np.ndarray]], np.ndarray | None]
+Probability = Callable[[Sequence[np.ndarray]], np.ndarray | None]
 
 _CELLS = {"scan": 64_000, "photo": 30_000}
 _FAR_MM = 50.0
 _EDGE_COST = 8
+_ONE_GREY_LEVEL = 0.004
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,11 @@ class Surroundings:
     evidence: np.ndarray
 
 
-def surroundings(image: Image, labels: np.ndarray, stroke: Change, value: int, likelihood: Likelihood) -> Surroundings:
-    points, adding = np.array(np.unravel_index(stroke.indices, labels.shape)), bool(stroke.values[0])
+def surroundings(
+    image: Image, labels: np.ndarray, stroke: Change, value: int, probability: Probability
+) -> Surroundings:
+    points = np.array(np.unravel_index(stroke.indices, labels.shape))
+    adding = bool(stroke.values[0])
 
     def laid_out(reach_mm: float, cells: int) -> tuple[Box, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         box, spacing = _coarse_box(image, points, reach_mm, cells)
@@ -51,10 +55,11 @@ def surroundings(image: Image, labels: np.ndarray, stroke: Change, value: int, l
     reach_mm = 30 + 4 * min(float(np.median(depth[marked])), 15)
     box, spacing, marked, is_open, depth = laid_out(reach_mm * (1 if labels.ndim == 3 else 2), _CELLS[image.kind])
 
-    look, direction = _look(image, box), 1 if adding else -1
+    look = _look(image, box)
+    direction = 1 if adding else -1
     contrast = (look.T - np.median(look[:, marked], 1)).T
-    chance = likelihood([np.arange(side.start, side.stop, side.step) for side in box])
-    odds = np.zeros(marked.shape) if chance is None else np.log((chance + 0.004) / (1.004 - chance)) * direction / 3
+    believed = probability([np.arange(side.start, side.stop, side.step) for side in box])
+    odds = np.zeros(marked.shape) if believed is None else _log_odds(believed) * direction / 3
     own_depth = float(np.median(depth[marked])) + spacing.min()
     evidence = [
         np.full(marked.shape, direction),
@@ -73,6 +78,10 @@ def surroundings(image: Image, labels: np.ndarray, stroke: Change, value: int, l
         *look / 10,
     ]
     return Surroundings(box, spacing, marked, is_open, np.array(evidence, np.float32))
+
+
+def _log_odds(probability: np.ndarray) -> np.ndarray:
+    return np.log((probability + _ONE_GREY_LEVEL) / (1 + _ONE_GREY_LEVEL - probability))
 
 
 def _coarse_box(image: Image, points: np.ndarray, reach_mm: float, cells: int) -> tuple[Box, np.ndarray]:

@@ -1,7 +1,7 @@
 """Running several models in turn over many images, here or on a Dask cluster. One bad image stops nothing."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
 from napari_slimseg.errors import FileError, SlimSegError
@@ -49,8 +49,8 @@ def merged(image: Image, results: Sequence[Result]) -> Mask:
 
     annotation = Annotation(image, first.mask)
     for result in later:
-        annotation.take_result(result.mask, result.model.name)
-    return annotation.mask()
+        annotation.take_result(result.mask, [result.model.name])
+    return replace(annotation.mask(), made_by=", ".join(result.model.name for result in results))
 
 
 class Task(Protocol):

@@ -12,9 +12,12 @@ from napari_slimseg.formats.guessing import is_mask, is_ours
 from napari_slimseg.formats.names import stem
 from napari_slimseg.formats.opening import list_images
 from napari_slimseg.formats.sources import Source
-from napari_slimseg.plugin.layers import LayerData, image_layer_data, image_layers, image_of, mask_layer_data, unwrapped
+from napari_slimseg.plugin.napari_adapter import unwrapped
 from napari_slimseg.plugin.notices import notices_as_notifications
-from napari_slimseg.plugin.orientation import show_orientation
+from napari_slimseg.plugin.views.layers import LayerData, image_layer_data, mask_layer_data
+from napari_slimseg.plugin.views.layouts import image_of
+from napari_slimseg.plugin.views.orientation import show_orientation
+from napari_slimseg.plugin.views.tags import image_layers
 
 Paths = str | Sequence[str]
 
@@ -43,11 +46,17 @@ def read(paths: Paths) -> list[LayerData]:
 def read_mask(path: Path, viewer: napari.Viewer | None) -> LayerData:
     """Lay a mask on the selected image, or else the topmost that it fits. With no image open, it stands alone."""
     candidates = image_layers([*viewer.layers, *viewer.layers.selection]) if viewer else []
+    if not candidates:
+        return mask_layer_data(open_mask(path), stem(path), None, is_mask_file=True)
     for layer in candidates[:-1]:
         with suppress(SlimSegError):
-            return mask_layer_data(open_mask(path, image_of(layer)), stem(path), layer)
-    layer = candidates[-1] if candidates else None
-    return mask_layer_data(open_mask(path, layer and image_of(layer)), stem(path), layer)
+            return _mask_over(path, layer)
+    return _mask_over(path, candidates[-1])
+
+
+def _mask_over(path: Path, layer: napari.layers.Image) -> LayerData:
+    image, layout = image_of(layer)
+    return mask_layer_data(open_mask(path, image), stem(path), (layer, layout), is_mask_file=True)
 
 
 def choose(sources: Sequence[Source]) -> list[Source]:

@@ -1,1 +1,1 @@
-"""Work that is kept: a folder of cases with their status, and the autosave of every mask."""
+"""Work that is kept on disk: a study's protocol, its cases by content, and the record beside every mask."""

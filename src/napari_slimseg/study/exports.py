@@ -1,103 +1,166 @@
 """A study's results for other tools: measurements, an nnU-Net data set and a contact sheet."""
 
-import json
 import logging
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
+from typing import Generic
 
 import PIL.Image
 from PIL import ImageDraw
 
-from napari_slimseg.analysis.measurements import measure
-from napari_slimseg.analysis.tables import Row
+from napari_slimseg.analysis.measurements import absent, measure
+from napari_slimseg.analysis.tables import Row, to_csv
 from napari_slimseg.atomic import replacing, write_bytes
-from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.formats.saving import save_plain
-from napari_slimseg.images import ClassTable, Scan
-from napari_slimseg.images.classes import class_table, merge_by_name
-from napari_slimseg.jobs import Job, Progress, in_threads
-from napari_slimseg.study.study import Entry, Study
+from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
+from napari_slimseg.formats.nnunet import DatasetWriter
+from napari_slimseg.images import ClassTable, Mask
+from napari_slimseg.jobs import Job, Progress, T, in_threads
+from napari_slimseg.study.record import ACCEPTED
+from napari_slimseg.study.study import Entry, Study, StudyWork
 from napari_slimseg.study.thumbnails import thumbnail
 
 log = logging.getLogger(__name__)
 
-_TILE, _CAPTION = 192, 16
+_TILE = 192
+_CAPTION = 16
+_CAPTION_LETTERS = 22
 _TILES_PER_SHEET = 400
 
 
-def _visiting(study: Study, entries: Sequence[Entry], visit: Callable[[Entry, Annotation], None]) -> Job[list[Entry]]:
-    """Return the cases that could not be read. Each is reported, and stops nothing. The next is read meanwhile."""
-    if not entries:
+@dataclass(frozen=True)
+class Export(Generic[T]):
+    """`left_out` has a sentence for each case that could not be read."""
+
+    result: T
+    left_out: list[str]
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    """With a byte-order mark, without which Excel garbles every name that is not ASCII."""
+    write_bytes(path, to_csv(rows).encode("utf-8-sig", "replace"))
+
+
+def _visiting(study: Study, is_wanted: Callable[[Entry], bool], visit: Callable[[StudyWork], None]) -> Job[list[str]]:
+    """Visit the wanted cases while the next is read, and return why any was left out. That stops nothing."""
+    yield Progress("Listing the cases", 0)
+    study.relist(thorough=True)
+    if unlinked := study.unlinked():
+        log.warning(
+            "The work on %d cases lies on no image and is left out, such as %s.", len(unlinked), unlinked[0].name
+        )
+    names = [entry.name for entry in study.entries.values() if is_wanted(entry) or entry.status == "failed"]
+    if not names:
         raise SlimSegError("The study has no such case yet; segment or review some first.")
 
-    def read(entry: Entry) -> Annotation | None:
+    def read(name: str) -> StudyWork | str:
         try:
-            return study.annotation(entry)
+            return study.open_work(name)
         except SlimSegError as error:
-            log.warning("%s is left out: %s", entry.name, error)
-            return None
+            return f"{name} is left out: {error}"
 
-    unread = []
-    for done, (entry, annotation) in enumerate(zip(entries, in_threads(read, entries, threads=1), strict=True)):
-        yield Progress(f"Reading {entry.name}", done / len(entries))
-        if annotation is None:
-            unread.append(entry)
-        else:
-            visit(entry, annotation)
-    return unread
+    left_out = []
+    for done, (name, work) in enumerate(zip(names, in_threads(read, names, threads=1), strict=True)):
+        yield Progress(f"Reading {name}", done / len(names))
+        if isinstance(work, str):
+            left_out.append(work)
+        elif is_wanted(replace(study.entries[name], stored=work.stored)):
+            try:
+                visit(work)
+            except UnsuitableImageError as error:
+                left_out.append(f"{name} is left out: {error}")
+    return left_out
 
 
-def measuring(study: Study, pixel_mm: float | None = None) -> Job[tuple[list[Row], bool]]:
-    """Measure every case that has a mask; also return whether all could be read."""
+def _has_mask(entry: Entry) -> bool:
+    return entry.has_mask and entry.status != "unusable"
+
+
+def _is_accepted(entry: Entry) -> bool:
+    return entry.status in ACCEPTED
+
+
+def measuring(study: Study, pixel_mm: float | None = None, *, force: bool = False) -> Job[Export[list[Row]]]:
+    """Measure every case that has a mask. `pixel_mm` is the scale of photos that have none of their own.
+
+    A class that was looked for and is absent gets a row with a size of 0; one that was never looked for gets none.
+    """
     rows: list[Row] = []
 
-    def visit(entry: Entry, annotation: Annotation) -> None:
-        for row in measure(annotation.image, annotation.mask(), pixel_mm) or [{}]:
-            rows.append({"case": entry.name, "status": entry.status, **row})
+    def visit(work: StudyWork) -> None:
+        image = work.annotation.image
+        snapshot = work.annotation.copy()
+        scale = (work.notes.pixel_mm or pixel_mm) if image.kind == "photo" else None
+        measured = measure(image, snapshot.mask, scale, force=force)
+        if work.stored.file_checksum is not None:
+            present = {row["class"] for row in measured}
+            searched = [entry.name for entry in snapshot.mask.classes if entry.value in snapshot.looked_at]
+            measured += [absent(image, name, scale) for name in searched if name not in present]
+        for row in measured or [{}]:
+            rows.append(
+                {"case": work.name, "status": work.stored.status, **row, **({"pixel_mm": scale} if scale else {})}
+            )
 
-    unread = yield from _visiting(study, list(study.with_masks()), visit)
-    return rows, not unread
+    return Export(rows, (yield from _visiting(study, _has_mask, visit)))
 
 
-def exporting_nnunet(study: Study, folder: Path) -> Job[int]:
-    """Write the reviewed cases, with classes numbered from 1 without gaps as nnU-Net demands; return how many."""
-    if folder.exists() and any(folder.iterdir()):
-        raise FileError(folder, "is not empty; choose a new folder")
-    entries = study.with_status("reviewed", "nothing to segment")
-    if len({entry.case.image.kind for entry in entries if entry.case}) > 1:
-        raise SlimSegError("An nnU-Net data set holds either scans or photos; keep them in two studies.")
+def exporting_nnunet(study: Study, folder: Path) -> Job[Export[int]]:
+    """Write the reviewed cases under anonymous names, and return how many. The key to the names stays in the study."""
+    writer: DatasetWriter | None = None
     classes: ClassTable = ()
-    names: dict[str, str] = {}
-    description: dict[str, object] = {}
+    key: list[Row] = []
+    incomplete = []
 
-    def visit(entry: Entry, annotation: Annotation) -> None:
-        nonlocal classes
-        classes, mapping = merge_by_name(classes, annotation.classes)
-        position = {known.value: number for number, known in enumerate(classes, 1)}
-        numbered = class_table({position[known.value]: known.name for known in classes})
-        mask = annotation.mask().renumbered({old: position[new] for old, new in mapping.items()}, numbered)
-        is_scan = isinstance(annotation.image, Scan)
-        name, ending = f"case_{len(names):04d}", ".nii.gz" if is_scan else ".png"
-        save_plain(annotation.image, folder / "imagesTr" / f"{name}_0000{ending}")
-        save_plain(mask, folder / "labelsTr" / f"{name}{ending}")
-        names[name] = entry.name
-        description.update(
-            channel_names={"0": "CT"} if is_scan else {"0": "R", "1": "G", "2": "B"},
-            labels={"background": 0} | {known.name: known.value for known in numbered},
-            file_ending=ending,
+    def visit(work: StudyWork) -> None:
+        nonlocal writer, classes
+        if writer is None:
+            classes = _reviewed_classes(study)
+            writer = DatasetWriter(folder, classes)
+        lesson = work.annotation.lesson()
+        vouched = lesson.vouched
+        if {entry.value for entry in classes} - {entry.value for entry in lesson.classes}:
+            incomplete.append(work.name)
+            vouched = lesson.labels != 0  # Its background may hold the classes that nobody looked for.
+        name = writer.add(work.annotation.image, Mask(lesson.labels, classes, lesson.geometry, vouched))
+        key.append({"exported_as": name, "case": work.name})
+
+    yield from study.catching_up()
+    left_out = yield from _visiting(study, _is_accepted, visit)
+    if writer is not None:
+        writer.finish()
+        _keep_key(study, folder, key)
+    if incomplete:
+        log.warning(
+            "%d cases, such as %s, were not looked at for every class, so their background has nnU-Net's ignore label.",
+            len(incomplete),
+            incomplete[0],
         )
-
-    yield from _visiting(study, entries, visit)
-    content = description | {"numTraining": len(names)}
-    write_bytes(folder / "dataset.json", json.dumps(content, indent=1).encode())
-    return len(names)
+    return Export(len(key), left_out)
 
 
-def drawing_contact_sheets(study: Study, path: Path) -> Job[list[Path]]:
+def _reviewed_classes(study: Study) -> ClassTable:
+    """Those that any reviewed case was looked at for, or holds."""
+    entries = [entry for entry in study.entries.values() if _is_accepted(entry)]
+    kind, *other_kinds = {entry.kind for entry in entries if entry.kind}
+    if other_kinds:
+        raise SlimSegError("An nnU-Net data set holds either scans or photos; keep them in two studies.")
+    schema = study.keeper(kind).schema
+    states = [entry.stored.state for entry in entries if entry.stored.state]
+    missed_by_all = set(schema.classes()).intersection(*(state.never_looked_at(schema) for state in states))
+    return tuple(entry for entry in schema.classes() if entry not in missed_by_all)
+
+
+def _keep_key(study: Study, folder: Path, key: list[Row]) -> None:
+    try:
+        write_csv(study.layout.exports / f"{folder.name} {datetime.now():%Y-%m-%d %H%M%S}.csv", key)
+    except FileError as error:
+        log.warning("The key to the exported cases' names is missing: %s", error)
+
+
+def drawing_contact_sheets(study: Study, path: Path) -> Job[Export[list[Path]]]:
     """Draw every case that has a mask with its outlines. A large study takes several numbered sheets."""
-    entries = list(study.with_masks())
     tiles: list[PIL.Image.Image] = []
     sheets: list[Path] = []
 
@@ -111,15 +174,15 @@ def drawing_contact_sheets(study: Study, path: Path) -> Job[list[Path]]:
             sheet.save(stream, "PNG", compress_level=1)
         tiles.clear()
 
-    def visit(entry: Entry, annotation: Annotation) -> None:
+    def visit(work: StudyWork) -> None:
         tile = PIL.Image.new("RGB", (_TILE, _TILE + _CAPTION))
-        tile.paste(thumbnail(annotation.image, annotation.mask(), _TILE))
-        ImageDraw.Draw(tile).text((2, _TILE + 2), f"{entry.name[-22:]} · {entry.status}")
+        tile.paste(thumbnail(work.annotation.image, work.annotation.mask(), _TILE))
+        ImageDraw.Draw(tile).text((2, _TILE + 2), f"{work.name[-_CAPTION_LETTERS:]} · {work.stored.status}")
         tiles.append(tile)
         if len(tiles) == _TILES_PER_SHEET:
             write_sheet()
 
-    yield from _visiting(study, entries, visit)
+    left_out = yield from _visiting(study, _has_mask, visit)
     if tiles:
         write_sheet()
-    return sheets
+    return Export(sheets, left_out)

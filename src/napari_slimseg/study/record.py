@@ -1,174 +1,183 @@
-"""How a mask in progress is stored: an ordinary mask file, and beside it a JSON record of who made what.
-
-Two files cannot be replaced at once. So the record is written first, and holds the state of both the new mask
-and the old one, each under its checksum: whichever mask a crash leaves, its own state is there.
-"""
+"""The JSON record beside a mask: whose image it is, and who made what. docs/studies.md describes the format."""
 
 import base64
-import glob
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from filelock import FileLock, Timeout
 from isal import isal_zlib
-from pydantic import ValidationError
+from pydantic import Field, computed_field
 
-from napari_slimseg.atomic import write_bytes
-from napari_slimseg.editing.annotation import Annotation, Confirmed, Maker
-from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.formats import open_mask, save_mask
-from napari_slimseg.formats.names import stem
-from napari_slimseg.images import Image, Mask
-from napari_slimseg.settings import Settings, first_fault
+from napari_slimseg.editing.patch import Patch
+from napari_slimseg.editing.provenance import Provenance
+from napari_slimseg.editing.schema import Schema
+from napari_slimseg.editing.snapshot import Snapshot
+from napari_slimseg.images import ClassTable, LabelClass
+from napari_slimseg.settings import Settings
+from napari_slimseg.study.fingerprint import Fingerprint
 
 Status = Literal["new", "predicted", "edited", "reviewed", "nothing to segment", "unusable", "failed"]
+ACCEPTED: tuple[Status, ...] = ("reviewed", "nothing to segment")
+FINISHED: tuple[Status, ...] = (*ACCEPTED, "unusable")
+
+
+class PackedPatch(Settings):
+    """An upright array as base64 of zlib. It fills `box`, a start and a stop for each axis, or else the image."""
+
+    data: str
+    dtype: Literal["uint8", "uint16"] = "uint8"
+    box: tuple[tuple[int, int], ...] | None = None
+
+    @classmethod
+    def of(cls, patch: Patch) -> "PackedPatch":
+        data = base64.b64encode(isal_zlib.compress(patch.values.tobytes(), 1)).decode()
+        box = tuple((side.start, side.stop) for side in patch.box)
+        return cls.model_validate({"data": data, "dtype": patch.values.dtype.name, "box": box})
+
+    def unpacked(self, shape: tuple[int, ...]) -> Patch:
+        box = self.box or tuple((0, length) for length in shape)
+        values = np.frombuffer(isal_zlib.decompress(base64.b64decode(self.data)), self.dtype)
+        return Patch(tuple(slice(*side) for side in box), values.reshape([stop - start for start, stop in box]))
 
 
 class State(Settings):
-    """Goes with the mask whose labels have this `checksum`. `makers` is an upright array, as base64 of zlib."""
+    """All that is known of one version of a mask.
+
+    Attributes
+    ----------
+    checksum, file_checksum
+        The CRC-32 of its labels, and of its file, which is quicker to check.
+    schema_id
+        Of the schema whose values it uses. Under any other, its classes are matched by name.
+    shown_as
+        For each value that its voxels have or had, the class that the file shows them as; None for background.
+    looked_at
+        None means every class that the file names.
+    former_names
+        Version 1 renamed classes case by case; this has their earlier names with their values.
+    """
 
     checksum: int
+    file_checksum: int | None = None
+    schema_id: str = ""
+    shown_as: dict[int, LabelClass | None] = Field(default_factory=dict)
+    looked_at: tuple[int, ...] | None = None
+    former_names: dict[str, int] = Field(default_factory=dict)
     models: tuple[str, ...]
-    former_names: dict[str, int]
+    relinked: int | None = None
+    flipped: tuple[int, ...] = ()
     labelled_voxels: int
     voxels_by_hand: int
     voxels_by_tool: int
     confirmed_slices: tuple[tuple[int, int], ...]
     confirmed_whole: bool
-    makers: str
+    provenance: PackedPatch
+    retired: PackedPatch | None = None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, file: bytes) -> "State":
+        mask, standing = snapshot.mask, snapshot.standing
+        provenance = snapshot.provenance.values
+        retired = snapshot.retired.values
+        values = {*mask.values(), *np.unique(retired[retired != 0]).tolist()}
+        return cls(
+            checksum=labels_checksum(mask.labels),
+            file_checksum=file_checksum(file),
+            schema_id=snapshot.schema.id,
+            shown_as=_shown_as(values, snapshot.schema),
+            looked_at=tuple(sorted(standing.looked_at)),
+            models=standing.models,
+            relinked=standing.relinked,
+            flipped=tuple(sorted(mask.geometry.flipped)) if mask.geometry else (),
+            labelled_voxels=int(np.count_nonzero(mask.labels)),
+            voxels_by_hand=_count(provenance, Provenance.HAND),
+            voxels_by_tool=_count(provenance, Provenance.TOOL) + _count(provenance, Provenance.THRESHOLD),
+            confirmed_slices=tuple(sorted(standing.slices)),
+            confirmed_whole=standing.accepted,
+            provenance=PackedPatch.of(snapshot.provenance),
+            retired=PackedPatch.of(snapshot.retired) if retired.size else None,
+        )
+
+    @property
+    def status(self) -> Status:
+        if self.confirmed_whole:
+            return "reviewed" if self.labelled_voxels else "nothing to segment"
+        if self.voxels_by_hand or self.voxels_by_tool or self.confirmed_slices:
+            return "edited"
+        return "predicted" if self.models else "new"
+
+    def never_looked_at(self, schema: Schema) -> ClassTable:
+        """The classes of which this mask says nothing, as far as can be told without reading it."""
+        if self.schema_id != schema.id:
+            return ()
+        shown = schema.shown_values()
+        known = {shown.get(value) for value in (*self.shown_as, *(self.looked_at or ()))}
+        return tuple(entry for entry in schema.classes() if entry.value not in known)
+
+    def is_behind(self, schema: Schema) -> bool:
+        """Whether the file names or numbers a class otherwise than `schema` now does."""
+        return self.schema_id != schema.id or self.shown_as != _shown_as(set(self.shown_as), schema)
+
+
+class Notes(Settings):
+    """What is known of a case apart from its mask. `pixel_mm` is a photo's scale."""
+
+    unusable: bool = False
+    comment: str = ""
+    pixel_mm: float | None = Field(default=None, gt=0)
+    doubt: float | None = None
+
+    @property
+    def are_a_persons(self) -> bool:
+        return bool(self.unusable or self.comment or self.pixel_mm)
+
+
+class Whereabouts(Settings):
+    """Where the image of an autosave is: its `path` if it came from a file, and its `study` if it has one."""
+
+    name: str
+    path: str = ""
+    study: str = ""
 
 
 class Record(Settings):
-    """Format version 1. `states` has the newest first. `image` says where a lone image is; a study knows."""
+    """Format version 2.
 
-    format_version: Literal[1] = 1
-    status: Status = "new"
-    unusable: bool = False
-    reason: str = ""
-    doubt: float | None = None
-    image: str = ""
-    image_name: str = ""
-    flipped: tuple[int, ...] = ()
+    Two files cannot be replaced at once. So the record is written first, and `states` has that of the new mask and
+    then that of the old: whichever mask a crash leaves, its own state is there. `image` and `classes` are for
+    autosaves, since a study knows both.
+    """
+
+    format_version: Literal[2] = 2
+    fingerprint: Fingerprint | None = None
+    notes: Notes = Notes()
+    image: Whereabouts | None = None
+    classes: Schema | None = None
     states: tuple[State, ...] = ()
 
-
-@dataclass(frozen=True)
-class Slot:
-    """The place of one mask and its record."""
-
-    mask: Path
-
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def record_path(self) -> Path:
-        return self.mask.with_name(f"{stem(self.mask)}.json")
-
-    def lock(self) -> FileLock:
-        """Claim the slot against other windows. The system frees it if this process dies."""
-        lock = FileLock(self.mask.with_name(f".{stem(self.mask)}.lock"), thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout as error:
-            raise InUseError(
-                f"{stem(self.mask).removesuffix('_seg')} is open in another window; close it there."
-            ) from error
-        except OSError as error:
-            raise FileError(self.mask.parent, f"could not be written ({error.strerror}); free space there") from error
-        return lock
-
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        lock = self.lock()
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def record(self) -> Record:
-        try:
-            return Record.model_validate_json(self.record_path.read_bytes())
-        except FileNotFoundError:
-            return Record()
-        except ValidationError as error:
-            remedy = "upgrade napari-slimseg, or move it away to keep only the mask"
-            raise FileError(
-                self.record_path, f"is damaged or from a newer release ({first_fault(error)}); {remedy}"
-            ) from error
-
-    def note(self, **changes: object) -> None:
-        write_bytes(self.record_path, self.record().changed(**changes).model_dump_json(indent=1).encode())
-
-    def load(self, image: Image) -> Annotation | None:
-        """A mask that another tool has changed since counts as imported."""
-        if not self.mask.exists():
-            return None
-        annotation = Annotation.imported(image, open_mask(self.mask, image))
-        checksum = _checksum(annotation.labels)
-        state = next((state for state in self.record().states if state.checksum == checksum), None)
-        if state is not None:
-            makers = np.frombuffer(isal_zlib.decompress(base64.b64decode(state.makers)), np.uint8)
-            annotation.makers = makers.reshape(image.shape).copy()
-            annotation.confirmed = Confirmed(frozenset(state.confirmed_slices), state.confirmed_whole)
-            annotation.models, annotation.former_names = state.models, state.former_names
-        return annotation
-
-    def save(self, annotation: Annotation, **changes: object) -> None:
-        """Save a consistent copy, though another thread may be editing. `changes` go into the record."""
-        revision = None
-        while revision != annotation.revision:
-            revision = annotation.revision
-            labels, makers, confirmed = annotation.labels.copy(), annotation.makers.copy(), annotation.confirmed
-        geometry = annotation.image.geometry
-        by_hand = int(np.count_nonzero(makers == Maker.HAND.value))
-        state = State(
-            checksum=_checksum(labels),
-            models=annotation.models,
-            former_names=annotation.former_names,
-            labelled_voxels=int(np.count_nonzero(labels)),
-            voxels_by_hand=by_hand,
-            voxels_by_tool=int(np.count_nonzero(makers)) - by_hand,
-            confirmed_slices=tuple(sorted(confirmed.slices)),
-            confirmed_whole=confirmed.whole,
-            makers=base64.b64encode(isal_zlib.compress(makers.data, 1)).decode(),
-        )
-        record = self.record()
-        changes = {
-            "status": _status(state),
-            "reason": "",
-            "flipped": sorted(geometry.flipped) if geometry else (),
-        } | changes
-        self.note(states=(state, *self._state_on_disk(record, annotation.image)), **changes)
-        if geometry and self.mask.exists() and hasattr(geometry.header, "resampled"):
-            geometry = replace(geometry, header=None)  # The resampled image beside the mask is written only once.
-        save_mask(Mask(labels, annotation.classes, geometry), self.mask, overwrite=True)
-        self.note(states=(state,))
-
-    def _state_on_disk(self, record: Record, image: Image) -> tuple[State, ...]:
-        """Only after an interrupted save are there two states, and the mask must be read to tell which is its own."""
-        if len(record.states) < 2 or not self.mask.exists():
-            return record.states[:1]
-        checksum = _checksum(np.ascontiguousarray(open_mask(self.mask, image).labels))
-        return tuple(state for state in record.states if state.checksum == checksum)[:1]
-
-    def delete(self) -> None:
-        for path in self.mask.parent.glob(f"{glob.escape(stem(self.mask))}[._]*"):
-            path.unlink(missing_ok=True)
+    def status(self) -> Status:
+        """For those who read the file. We never believe it, but go by the mask that is there."""
+        if self.notes.unusable:
+            return "unusable"
+        return self.states[0].status if self.states else "new"
 
 
-class InUseError(SlimSegError):
-    """Another window has the case."""
-
-
-def _checksum(labels: np.ndarray) -> int:
+def labels_checksum(labels: np.ndarray) -> int:
     """Of the values, whatever their type."""
     narrow = labels if labels.dtype == np.uint8 else labels.astype(np.min_scalar_type(int(labels.max())))
-    return int(isal_zlib.crc32(narrow.data))
+    return int(isal_zlib.crc32(np.ascontiguousarray(narrow).data))
 
 
-def _status(state: State) -> Status:
-    if state.confirmed_whole:
-        return "reviewed" if state.labelled_voxels else "nothing to segment"
-    return "edited" if state.voxels_by_hand or state.voxels_by_tool or state.confirmed_slices else "predicted"
+def file_checksum(content: bytes) -> int:
+    return int(isal_zlib.crc32(content))
+
+
+def _count(provenance: np.ndarray, author: Provenance) -> int:
+    return int(np.count_nonzero(provenance == author.value))
+
+
+def _shown_as(values: set[int], schema: Schema) -> dict[int, LabelClass | None]:
+    shown = schema.shown_values()
+    classes = {entry.value: entry for entry in schema.classes()}
+    return {value: classes.get(shown.get(value, 0)) for value in sorted(values)}

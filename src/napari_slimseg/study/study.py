@@ -1,142 +1,354 @@
-"""A folder of cases, and the plain files that keep the work on them."""
+"""A folder of cases, and the work on them."""
 
-import hashlib
-import os
-from collections.abc import Iterator
+import logging
+import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from pydantic import ValidationError
-
-from napari_slimseg.atomic import write_bytes
 from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.errors import FileError
-from napari_slimseg.formats.datasets import Case, Dataset, find_cases, read_description
-from napari_slimseg.formats.names import STUDY_FOLDER, usual_ending
-from napari_slimseg.images import Image, Mask
-from napari_slimseg.models.store import user_folder
-from napari_slimseg.settings import Settings
-from napari_slimseg.study.autosave import as_recorded
-from napari_slimseg.study.record import Slot, Status
+from napari_slimseg.editing.importing import imported
+from napari_slimseg.errors import FileError, SlimSegError
+from napari_slimseg.formats.datasets import Case, Dataset, find_cases
+from napari_slimseg.images.image import Kind
+from napari_slimseg.jobs import Job, Progress
+from napari_slimseg.models.model import Model
+from napari_slimseg.notices import holding_notices
+from napari_slimseg.study.fingerprint import Fingerprint
+from napari_slimseg.study.index import Index, IndexFile, StudySchemaKeeper
+from napari_slimseg.study.layout import Layout
+from napari_slimseg.study.linking import Links, Unlinked
+from napari_slimseg.study.protocol import find_model, first_protocol, keep_model
+from napari_slimseg.study.record import Status
+from napari_slimseg.study.slot import Slot, Stored
+from napari_slimseg.study.work import Work, read_annotation
 
-_INDEX = "study.json"
+log = logging.getLogger(__name__)
 
 
-class _Index(Settings):
-    """Format version 1. `images` is the images' folder, relative to the study's or absolute."""
-
-    format_version: Literal[1] = 1
-    images: str
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Entry:
-    """A line of the worklist. `case` is None for a file too damaged to list otherwise."""
+    """A line of the list of cases.
+
+    Attributes
+    ----------
+    case
+        None for a file or folder that is too damaged to list otherwise.
+    failure
+        Why the last try to open or segment it failed. That is never stored, so the next try starts afresh.
+    """
 
     name: str
     case: Case | None
     slot: Slot
-    status: Status = "new"
-    reason: str = ""
-    doubt: float | None = None
-
-    def refresh(self) -> None:
-        """Read the status again, which an autosave or another window may have changed."""
-        if self.case is None:
-            return
-        try:
-            record = self.slot.record()
-            self.status = "unusable" if record.unusable else record.status
-            self.reason, self.doubt = record.reason, record.doubt
-        except FileError as error:
-            self.status, self.reason = "failed", str(error)
+    stored: Stored = field(default_factory=Stored)
+    failure: str = ""
 
     @property
-    def is_finished(self) -> bool:
-        return self.status in ("reviewed", "nothing to segment", "unusable")
+    def kind(self) -> Kind | None:
+        return self.case.image.kind if self.case else None
+
+    @property
+    def status(self) -> Status:
+        return "failed" if self.failure else self.stored.status
+
+    @property
+    def reason(self) -> str:
+        return self.failure or str(self.stored.problem or "")
+
+    @property
+    def has_mask(self) -> bool:
+        stored = self.stored
+        is_blank = stored.file_checksum is None or (stored.state is not None and stored.state.status == "new")
+        return not is_blank or bool(self.case and self.case.masks)
 
 
-@dataclass(frozen=True)
 class Study:
-    """`folder` holds our files. The `images` are only ever read."""
+    """Our files are in `layout.folder`. The `images` are only ever read.
 
-    folder: Path
-    images: Path
-    entries: list[Entry]
-    dataset: Dataset
+    Attributes
+    ----------
+    entries
+        By name, in the order of their names. Any thread may read it.
+    writing
+        Held while a background job has claimed a case, so that opening it waits and does not blame another window.
+    """
+
+    def __init__(self, layout: Layout, images: Path, index: IndexFile) -> None:
+        self.layout = layout
+        self.images = images
+        self.index = index
+        self.entries: dict[str, Entry] = {}
+        self.writing = threading.RLock()
+        self._unlinked: list[Unlinked] = []
+        self._names: dict[Slot, str] = {}
+        self._worked_on: dict[str, str] = {}
+        self._chosen: Mapping[Kind, Sequence[Model]] = {}
 
     @classmethod
-    def open(cls, path: Path, *, create: bool = True) -> "Study":
-        """Open a folder of images, or the folder of a study."""
+    def open(cls, path: Path, *, create: bool = True, models: Mapping[Kind, Sequence[Model]] | None = None) -> "Study":
+        """Open a folder of images, or the folder of a study.
+
+        Parameters
+        ----------
+        path
+            The folder.
+        create
+            With False, nothing is ever written.
+        models
+            The protocol for each kind of image, if the study has none yet. By default, the best shipped model.
+        """
         path = path.resolve()
-        folder = path if (path / _INDEX).exists() else _folder_for(path)
-        images = _images_of(folder) if folder == path else path
-        cases, problems = find_cases(images)
-        if not cases and not problems:
-            raise FileError(images, "holds no scan or photo; choose another folder")
-        if create and not (folder / _INDEX).exists():
-            index = _Index(images=".." if folder.parent == images else str(images))
-            write_bytes(folder / _INDEX, index.model_dump_json(indent=1).encode())
-        entries = []
-        for case in cases:
-            name = "/".join([*case.image.path.parts[len(images.parts) : -1], case.image.name])
-            entries.append(Entry(name, case, Slot(folder / "masks" / f"{name}_seg{usual_ending(case.image.kind)}")))
-            entries[-1].refresh()
-        entries += [Entry(problem.path.name, None, Slot(problem.path), "failed", str(problem)) for problem in problems]
-        return cls(folder, images, entries, Dataset(cases, *read_description(images)))
+        layout = Layout(path) if Layout(path).exists() else Layout.for_images(path)
+        fresh = Index(images=".." if layout.folder.parent == path else str(path))
+        index = IndexFile(layout.index, fresh, writable=create)
+        images = (layout.folder / index.content.images).resolve() if layout.folder == path else path
+        if layout.folder == path and not images.is_dir():
+            raise FileError(
+                layout.index, f"has its images at {images}, which is gone; put their new place in that file"
+            )
+        study = cls(layout, images, index)
+        study._chosen = models or {}
+        study.relist()
+        return study
 
-    def load(self, entry: Entry) -> tuple[Image, Annotation | None]:
-        """The image, with our own mask of it, or else one that lay with the images."""
+    def relist(self, *, thorough: bool = False) -> None:
+        """Find the images as they are now, and each one's work. `Links` explains `thorough`."""
+        with self.writing:
+            self.index.refresh()
+            found, problems = find_cases(self.images)
+            if not (found or problems or self.layout.exists()):
+                raise FileError(self.images, "holds no scan or photo; choose another folder")
+            self.dataset = Dataset.described(self.images, found)
+            cases = {self._name(case.image.path, case.image.name): case for case in found}
+            links = Links(self.layout, {name: case.image for name, case in cases.items()}, thorough=thorough)
+            if self.index.writable:
+                links.settle()
+            links.take_over_from_neighbours(self.images, copy=self.index.writable)
+            self._add_protocols(cases, links)
+            if self.index.writable:
+                links.stamp_unknown()
+            entries = {}
+            for name, case in cases.items():
+                slot = links.slot_for(name)
+                earlier = self.entries.get(name)
+                failure = earlier.failure if earlier and earlier.case else ""
+                entries[name] = Entry(name, case, slot, links.stored.get(slot) or _NOTHING, failure)
+            for problem in problems:
+                name = self._name(problem.path, problem.path.name)
+                entries.setdefault(name, Entry(name, None, Slot(problem.path), failure=str(problem)))
+            self.entries = dict(sorted(entries.items()))
+            self._names = {entry.slot: name for name, entry in entries.items()}
+            self._unlinked = links.unlinked()
+            self._worked_on = {}
+            for work in self._unlinked:
+                self._index_work(work.name, work.stored)
+            for entry in entries.values():
+                self._index_work(entry.name, entry.stored)
+
+    def _index_work(self, name: str, stored: Stored) -> None:
+        if known := stored.record.fingerprint:
+            if stored.is_a_persons:
+                self._worked_on[known.digest] = name
+            elif self._worked_on.get(known.digest) == name:
+                del self._worked_on[known.digest]
+
+    def name_with_work(self, fingerprint: Fingerprint) -> str | None:
+        """The name under which a person's work on an image is listed."""
+        return self._worked_on.get(fingerprint.digest)
+
+    def is_at(self, name: str, fingerprint: Fingerprint) -> bool:
+        """Whether the case of this name is still that image, by a quick look."""
+        entry = self.entries.get(name)
+        try:
+            return bool(entry and entry.case and entry.case.image.sample() == fingerprint.sample)
+        except FileError:
+            return False
+
+    def _name(self, path: Path, last_part: str) -> str:
+        return "/".join([*path.parts[len(self.images.parts) : -1], last_part])
+
+    def _add_protocols(self, cases: Mapping[str, Case], links: Links) -> None:
+        for kind in {case.image.kind for case in cases.values()} - self.index.content.protocols.keys():
+            own = [name for name, case in cases.items() if case.image.kind == kind]
+            work = {links.slots[name]: links.stored[links.slots[name]] for name in own if name in links.slots}
+            described = self.dataset.classes if any(cases[name].masks for name in own) else ()
+            protocol = first_protocol(
+                self.layout, kind, work, described, self._chosen.get(kind), create=self.index.writable
+            )
+            self.index.change(partial(Index.unless_it_has, kind=kind, protocol=protocol))
+
+    def refresh(self, slot: Slot) -> None:
+        """Read a case's status again, which a save or another window may have changed."""
+        with self.writing:
+            entry = self.entries.get(self._names.get(slot, ""))
+            if entry and entry.case:
+                self.entries[entry.name] = replace(entry, stored=slot.read(), failure="")
+                self._index_work(entry.name, self.entries[entry.name].stored)
+
+    def note_failure(self, name: str, reason: str) -> None:
+        """An empty reason takes a failure back."""
+        entry = self.entries.get(name)
+        if entry and entry.case and entry.failure != reason:
+            self.entries[name] = replace(entry, failure=reason)
+
+    def note_opened(self, name: str) -> None:
+        self.note_failure(name, "")
+        self.index.change(lambda index: index.changed(last_case=name))
+
+    def name_at(self, slot: Slot) -> str | None:
+        """The case whose work is in this slot, which may have been renamed since it was opened."""
+        return self._names.get(slot)
+
+    def unlinked(self) -> list[Unlinked]:
+        """A person's work that belongs to no case, and has not been laid on one."""
+        states = (entry.stored.state for entry in self.entries.values())
+        relinked = {state.relinked for state in states if state} - {None} if self._unlinked else set()
+        return [work for work in self._unlinked if work.stored.file_checksum not in relinked]
+
+    def add_unlinked(self, work: Unlinked) -> None:
+        self._unlinked = [*self._unlinked, work]
+
+    def discard(self, work: Unlinked) -> None:
+        with self.writing, work.slot.claimed():
+            if work.slot.read().record != work.stored.record:
+                raise SlimSegError(f"The work on {work.name} has changed meanwhile; open the study again.")
+            work.slot.delete()
+            self._unlinked = [other for other in self._unlinked if other is not work]
+
+    def keeper(self, kind: Kind) -> StudySchemaKeeper:
+        return StudySchemaKeeper(self.index, kind)
+
+    def model_names(self, kind: Kind) -> tuple[str, ...]:
+        return self.index.content.protocols[kind].models
+
+    def models(self, kind: Kind) -> list[Model]:
+        return [find_model(self.layout, name) for name in self.model_names(kind)]
+
+    def choose_models(self, kind: Kind, models: Sequence[Model]) -> None:
+        names = tuple(keep_model(self.layout, model) for model in models)
+        self.index.change(lambda index: index.with_protocol(kind, models=names))
+
+    def open_work(self, name: str) -> "StudyWork":
+        """Read a case with our own mask of it, or else one that lay with the images. No mask is written or claimed."""
+        work = self._read_work(name)
+        if work is None or self._has_work_elsewhere(work):
+            self.relist(thorough=True)
+            work = self._read_work(name)
+        if work is None:
+            raise FileError(self.images / name, "was moved or changed while the study was open; try again")
+        return work
+
+    def _has_work_elsewhere(self, work: "StudyWork") -> bool:
+        """Whether its image was given this name after the study was listed, and its work is still under the old one."""
+        name = self.name_with_work(work.fingerprint)
+        if name is None or work.stored.is_a_persons:
+            return False
+        return name == work.name or not self.is_at(name, work.fingerprint)
+
+    def _read_work(self, name: str) -> "StudyWork | None":
+        """None if the list is out of date."""
+        entry = self.entries.get(name)
+        if entry is None:
+            raise FileError(self.images / name, "is no longer in the study's folder; choose another case")
         if entry.case is None:
-            raise FileError(entry.slot.mask, "is damaged; copy or export it again")
-        image = as_recorded(entry.case.image.open(), entry.slot)
-        annotation = entry.slot.load(image)
-        if annotation is None and entry.case.masks:
-            annotation = Annotation.imported(image, self.dataset.open_mask(entry.case, image))
-        return image, annotation
+            raise SlimSegError(entry.failure)
+        source = entry.case.image
+        if not source.path.exists():
+            return None
+        found = Fingerprint.of_files(source)
+        image = source.open()
+        stored = entry.slot.read()
+        if stored.record.fingerprint and not stored.record.fingerprint.fits(found, image):
+            return None
+        self.index.refresh()
+        keeper = self.keeper(image.kind)
+        if stored.file_checksum is not None or stored.problem:
+            annotation = read_annotation(entry.slot, stored, image, keeper)
+        elif entry.case.masks:
+            annotation = imported(image, self.dataset.open_mask(entry.case, image), keeper)
+        else:
+            annotation = Annotation.blank(image, keeper)
+        return StudyWork(self, entry, annotation, stored, found)
 
-    def with_status(self, *wanted: Status) -> list[Entry]:
-        for entry in self.entries:
-            entry.refresh()
-        return [entry for entry in self.entries if entry.status in wanted]
+    def catching_up(self) -> Job[None]:
+        """Rewrite the masks whose files name or number a class otherwise than the protocol does.
 
-    def with_masks(self) -> Iterator[Entry]:
-        return (
-            entry
-            for entry in self.with_status("new", "predicted", "edited", "reviewed", "nothing to segment")
-            if entry.status != "new" or (entry.case and entry.case.masks)
+        Reading a mask brings it up to date anyway. This is for other programs, so a case that fails can wait.
+        """
+        entries = [entry for entry in self.entries.values() if self._is_behind(entry)]
+        for done, entry in enumerate(entries):
+            yield Progress("Updating the masks", done / len(entries))
+            with suppress(SlimSegError), holding_notices():
+                self.open_work(entry.name).save_unless_changed()
+
+    def _is_behind(self, entry: Entry) -> bool:
+        state = entry.stored.state
+        return bool(state and entry.kind and state.is_behind(self.keeper(entry.kind).schema))
+
+
+_NOTHING = Stored()
+
+
+class StudyWork(Work):
+    """The work on a case, with the `name` and `path` that it had when it was opened.
+
+    It `is_untouched` if it had no mask then: none of ours, and none that lay with the images.
+    """
+
+    def __init__(self, study: Study, entry: Entry, annotation: Annotation, stored: Stored, found: Fingerprint) -> None:
+        assert entry.case is not None
+        super().__init__(annotation, entry.slot, stored, found)
+        self.study = study
+        self.name = entry.name
+        self.path = entry.case.image.path
+        self.is_untouched = not replace(entry, stored=stored).has_mask
+
+    def claim_unless_changed(self) -> bool:
+        """Claim the case, if neither its work nor its image has changed since it was read."""
+        with self.study.writing:
+            self.claim()
+        if not self._is_as_read():
+            self.release()
+            return False
+        return True
+
+    def _is_as_read(self) -> bool:
+        return self.study.name_at(self.slot) == self.name and not self.has_moved() and self.slot.read() == self.stored
+
+    def has_moved(self) -> bool:
+        """Whether its image is no longer where the list of cases has it."""
+        return not self.study.is_at(self.study.name_at(self.slot) or "", self.fingerprint)
+
+    def find_image(self) -> str | None:
+        """List the study again, and return the name that its image has now."""
+        self.study.relist(thorough=True)
+        names = [self.study.name_at(self.slot) or "", *self.study.entries]
+        return next((name for name in names if self.study.is_at(name, self.fingerprint)), None)
+
+    def save_unless_changed(self) -> None:
+        """For a job that worked on a copy: whatever a person has done to the case meanwhile goes first."""
+        with self.study.writing:
+            if self.claim_unless_changed():
+                try:
+                    self.save()
+                finally:
+                    self.release()
+
+    def save(self) -> None:
+        super().save()
+        self.study.refresh(self.slot)
+
+    def _prepare_to_save(self) -> None:
+        self.study.index.flush()
+        self.claim()
+
+    def _make_way(self) -> None:
+        stored = self.slot.read()
+        aside = self.study.layout.set_aside(self.slot)
+        self.study.add_unlinked(Unlinked(self.name, aside, stored, "it was changed elsewhere while the case was open"))
+        log.warning(
+            "The mask of %s was changed elsewhere while it was open. That version is kept as unlinked work.", self.name
         )
-
-    def annotation(self, entry: Entry) -> Annotation:
-        image, annotation = self.load(entry)
-        return annotation or Annotation.blank(image)
-
-    def lesson(self, entry: Entry) -> tuple[Image, Mask]:
-        annotation = self.annotation(entry)
-        return annotation.image, annotation.lesson()
-
-
-def _folder_for(images: Path) -> Path:
-    """Beside the images, so that both move together; for a read-only drive, in the user's own folder."""
-    beside = images / STUDY_FOLDER
-    elsewhere = user_folder() / "studies" / f"{images.name}-{hashlib.sha256(os.fsencode(images)).hexdigest()[:8]}"
-    if (elsewhere / _INDEX).exists() and not (beside / _INDEX).exists():
-        return elsewhere
-    with suppress(OSError):
-        if not beside.exists():
-            beside.mkdir()
-            beside.rmdir()
-        return beside
-    return elsewhere
-
-
-def _images_of(folder: Path) -> Path:
-    try:
-        images = (folder / _Index.model_validate_json((folder / _INDEX).read_bytes()).images).resolve()
-    except ValidationError as error:
-        raise FileError(folder / _INDEX, "is damaged or from a newer release; upgrade napari-slimseg") from error
-    if not images.is_dir():
-        raise FileError(folder / _INDEX, f"has its images at {images}, which is gone; put their new place in that file")
-    return images

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from magicgui.widgets import ComboBox, FloatSpinBox
 from napari import layers
 
-from napari_slimseg.errors import SlimSegError
-from napari_slimseg.plugin.layers import tag_of, to_world
-from napari_slimseg.plugin.orientation import OPPOSITE, show_orientation, show_plane
-from napari_slimseg.plugin.panels.parts import Panel, row, text_label
-from napari_slimseg.plugin.workspace import Workspace
+from napari_slimseg.plugin.panels.parts import Context, Panel, row, text_label
+from napari_slimseg.plugin.views.layouts import declare_axes, stated_voxel_mm
+from napari_slimseg.plugin.views.orientation import show_orientation, show_plane
 
 _DIRECTIONS = {
     "?": "",
@@ -26,8 +23,8 @@ _DIRECTIONS = {
 class AxesForm(Panel):
     """It offers no default for a direction, since a wrong guess would swap the kidneys."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.directions = [ComboBox(choices=list(_DIRECTIONS.items())) for _ in range(3)]
         self.sizes = [FloatSpinBox(min=0, max=1000, step=0.001) for _ in range(3)]
         for size in self.sizes:
@@ -41,34 +38,22 @@ class AxesForm(Panel):
         )
         self.stack(self.question, *rows, self.done, stretch=False)
         self.hide()
-        workspace.switched.connect(self.hide)
+        self.listen(self.bench.switched, lambda: self.hide())
 
     def ask(self, layer: layers.Image, then: Callable[[], object]) -> None:
-        self._layer, self._then = layer, then
+        self._layer = layer
+        self._then = then
         self.question.setText(
             f"Where does each axis of {layer.name} point as it rises, and how large is a voxel along it?"
         )
-        is_length = [unit.is_compatible_with("mm") for unit in layer.units]
-        is_known = all(is_length) or not np.allclose(self._steps(), 1)
-        for size, step, unit, length in zip(self.sizes, self._steps(), layer.units, is_length, strict=True):
-            size.value = step * ((1 * unit).to("mm").magnitude if length else 1) if is_known else 0
+        for size, millimetres in zip(self.sizes, stated_voxel_mm(layer), strict=True):
+            size.value = millimetres
         self.show()
-
-    def _steps(self) -> np.ndarray:
-        """A voxel's size along each of the world's axes, in its units."""
-        linear = to_world(self._layer)[:3, :3]
-        return np.asarray(np.linalg.norm(linear, axis=0)[np.abs(linear / np.linalg.norm(linear, axis=0)).argmax(1)])
 
     def _accept(self) -> None:
         axes = "".join(direction.value for direction in self.directions)
-        if len({min(letter, OPPOSITE[letter]) for letter in axes}) < 3 or not all(size.value for size in self.sizes):
-            raise SlimSegError(
-                "Give each axis a size and a direction: one up or down, one front or back, one sideways."
-            )
-        tag = tag_of(self._layer)
-        tag.axes, tag.mm_per_unit = axes, tuple([size.value for size in self.sizes] / self._steps())
+        declare_axes(self._layer, axes, [size.value for size in self.sizes])
         self.hide()
-        show_orientation(self.workspace.viewer)
-        show_plane(self.workspace.viewer, axes, "axial")
-        self.workspace.follow_selection()
+        show_orientation(self.stage.viewer)
+        show_plane(self.stage.viewer, axes, "axial")
         self._then()

@@ -1,13 +1,15 @@
 """A run as it goes: its loss, its validation Dice and the time left."""
 
-from statistics import fmean
 from typing import Any
 
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_slimseg.plugin.panels.parts import text_label
+from napari_slimseg.workbench.teaching import Run
 
-_LOSS, _DICE = "#ff7043", "#3ddc84"
+_LOSS = "#ff7043"
+_DICE = "#3ddc84"
+_LONGEST_IN_SECONDS = 100
 
 
 class Curves(QWidget):
@@ -17,11 +19,9 @@ class Curves(QWidget):
         self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.addWidget(self.caption)
-        self.losses: list[tuple[float, float]] = []
-        self.scores: list[tuple[float, float]] = []
         self._lines: list[Any] = []
 
-    def reset(self) -> None:
+    def show_run(self, run: Run) -> None:
         if not self._lines:
             import pyqtgraph
 
@@ -37,17 +37,10 @@ class Curves(QWidget):
                 plot.plot(pen=_DICE, symbol="o", symbolSize=4, name="held-back Dice"),
             ]
             self.column.insertWidget(0, plot)
-        self.losses, self.scores = [], []
-        self.caption.setText("Starting…")
-        self._draw()
-
-    def add(self, done: float, losses: list[float], scores: list[tuple[float, float]], seconds_left: float) -> None:
-        self.losses.append((done, fmean(losses)))
-        self.scores += scores
-        left = f"{seconds_left:.0f} s" if seconds_left < 100 else f"{seconds_left / 60:.0f} min"
-        self.caption.setText(f"{left} left, loss {self.losses[-1][1]:.3f}")
-        self._draw()
-
-    def _draw(self) -> None:
-        for line, points in zip(self._lines, (self.losses, self.scores), strict=True):
+        for line, points in zip(self._lines, (list(run.losses), list(run.scores)), strict=True):
             line.setData([x for x, _ in points], [min(y, 1) for _, y in points])
+        if (seconds := run.seconds_left) is None:
+            self.caption.setText("Starting…")
+        else:
+            left = f"{seconds:.0f} s" if seconds < _LONGEST_IN_SECONDS else f"{seconds / 60:.0f} min"
+            self.caption.setText(f"{left} left, loss {run.losses[-1][1]:.3f}")

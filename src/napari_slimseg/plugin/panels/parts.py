@@ -1,16 +1,43 @@
 """Small building blocks, so that every panel looks and fails alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from magicgui.widgets import Container, PushButton, Widget
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QFileDialog, QHBoxLayout, QLabel, QMenu, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QMenu,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
-from napari_slimseg.plugin.workspace import Actions, Workspace
+from napari_slimseg.plugin.keys import Keys
+from napari_slimseg.plugin.napari_adapter import canvas_widget
+from napari_slimseg.plugin.views.links import Links
+from napari_slimseg.plugin.views.stage import Stage
 
 Part: TypeAlias = QWidget | Widget
+Command = Callable[[], object]
+
+_LABEL_WIDTH = 66
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the panels of one dock share. `links` end when the dock closes."""
+
+    stage: Stage
+    keys: Keys
+    links: Links
 
 
 def native(part: Part) -> QWidget:
@@ -27,6 +54,11 @@ def text_label(text: str = "") -> QLabel:
     return label
 
 
+def literal(text: str) -> str:
+    """For a button or a menu, where an ampersand would mark a key."""
+    return text.replace("&", "&&")
+
+
 def row(*parts: Part) -> QWidget:
     widget = QWidget()
     layout = QHBoxLayout(widget)
@@ -37,6 +69,12 @@ def row(*parts: Part) -> QWidget:
     return widget
 
 
+def labelled(text: str, *parts: Part) -> QWidget:
+    label = QLabel(text)
+    label.setFixedWidth(_LABEL_WIDTH)
+    return row(label, *parts)
+
+
 def form(*fields: Widget) -> Container[Widget]:
     container: Container[Widget] = Container(widgets=fields)
     container.margins = (0, 0, 0, 0)
@@ -45,14 +83,41 @@ def form(*fields: Widget) -> Container[Widget]:
         native(field).setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     for label in container.native.findChildren(QLabel):
         if label.text() in {field.label for field in fields}:
-            label.setMinimumWidth(max(label.minimumWidth(), 66))
+            label.setMinimumWidth(max(label.minimumWidth(), _LABEL_WIDTH))
     return container
 
 
-class Panel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+class Picker(QComboBox):
+    """A drop-down that only shows what it is told, and calls `on_pick` only for what the user picks."""
+
+    def __init__(self, on_pick: Callable[[Any], object] = lambda _: None, tip: str = "") -> None:
         super().__init__()
-        self.workspace = workspace
+        self.values: list[Any] = []
+        self.setToolTip(tip)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.activated.connect(lambda index: on_pick(self.values[index]))
+
+    @property
+    def value(self) -> Any:
+        return self.values[self.currentIndex()] if self.currentIndex() >= 0 else None
+
+    def offer(self, choices: Sequence[tuple[str, Any]], current: str | None = None) -> None:
+        """Without the text of a `current` choice, the one on show stays if it is still offered."""
+        texts, shown = [text for text, _ in choices], self.currentText() if current is None else current
+        self.values = [value for _, value in choices]
+        if texts != [self.itemText(index) for index in range(self.count())]:
+            self.clear()
+            self.addItems(texts)
+        self.setCurrentIndex(texts.index(shown) if shown in texts else min(0, len(texts) - 1))
+
+
+class Panel(QWidget):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context = context
+        self.stage = context.stage
+        self.bench = context.stage.bench
+        self.listen = context.links.connect
         self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 4, 0, 0)
         self.column.setSpacing(4)
@@ -63,36 +128,59 @@ class Panel(QWidget):
         if stretch:
             self.column.addStretch()
 
-    def button(self, text: str, action: Callable[[], object], tip: str, key: str | None = None) -> PushButton:
-        button = PushButton(text=text)
-        button.clicked.connect(self.workspace.guarded(action))
+    def run(self, command: Command) -> None:
+        """Whatever was being typed is done with, so the keys are the canvas's again."""
+        self.focus_canvas()
+        self.bench.attempt(command)
+
+    def focus_canvas(self) -> None:
+        canvas_widget(self.stage.viewer).setFocus()
+
+    def button(self, text: str, command: Command, tip: str, key: str | None = None) -> PushButton:
+        button = PushButton(text=literal(text))
+        button.clicked.connect(lambda: self.run(command))
         self.explain(button, tip, key)
         return button
 
-    def menu_button(self, text: str, actions: Actions, tip: str) -> PushButton:
-        button, menu = PushButton(text=text), QMenu(self)
-        for name, action in actions.items():
-            menu.addAction(name, self.workspace.guarded(action))
-        button.native.setMenu(menu)
+    def menu_button(self, text: str, commands: Mapping[str, Command], tip: str) -> PushButton:
+        button = PushButton(text=text)
+        button.native.setMenu(QMenu(self))
+        self.fill_menu(button, commands)
         self.explain(button, tip, None)
         return button
 
-    def explain(self, control: Widget, tip: str, key: str | None, action: Callable[[], object] | None = None) -> None:
-        """Give a control its tooltip and its key, which clicks it unless there is another `action`."""
+    def fill_menu(self, button: PushButton, commands: Mapping[str, Command]) -> None:
+        menu = button.native.menu()
+        menu.clear()
+        for name, command in commands.items():
+            menu.addAction(literal(name), lambda command=command: self.run(command))
+
+    def picker(self, on_pick: Callable[[Any], object], tip: str = "") -> Picker:
+        return Picker(lambda value: self.run(lambda: on_pick(value)), tip)
+
+    def text_field(self, hint: str, on_edit: Callable[[str], object]) -> QLineEdit:
+        field = QLineEdit()
+        field.setPlaceholderText(hint)
+        field.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        field.textEdited.connect(lambda text: self.bench.attempt(lambda: on_edit(text)))
+        field.returnPressed.connect(self.focus_canvas)
+        return field
+
+    def explain(self, control: Widget, tip: str, key: str | None) -> None:
+        """Give a control its tooltip, and the key that clicks it."""
         control.tooltip = f"{tip} ({key})" if key else tip
         if isinstance(control.native, QAbstractButton):
-            # Keys and the space bar belong to the canvas.
+            # The space bar belongs to the canvas.
             control.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         if key:
-            self.bind(key, action or control.native.click)
+            self.context.keys.bind(key, control.native.click)
 
-    def bind(self, key: str, action: Callable[[], object]) -> None:
-        viewer = self.workspace.viewer
-        viewer.bind_key(key, lambda _: self.workspace.guarded(action)(), overwrite=True)
-        self.workspace.on_close(lambda: viewer.bind_key(key, None, overwrite=True))
+    def bind(self, key: str, command: Command, *, repeats: bool = False) -> None:
+        self.context.keys.bind(key, lambda: self.run(command), repeats=repeats)
 
-    def ask_file(self, title: str) -> Path | None:
-        return _chosen(QFileDialog.getOpenFileName(self, title)[0])
+    def ask_file(self, title: str, endings: Sequence[str]) -> Path | None:
+        patterns = " ".join(f"*{ending}" for ending in endings)
+        return _chosen(QFileDialog.getOpenFileName(self, title, "", f"All files (*);;{title} ({patterns})")[0])
 
     def ask_folder(self, title: str) -> Path | None:
         return _chosen(QFileDialog.getExistingDirectory(self, title))

@@ -1,63 +1,79 @@
-"""The foot of the dock: progress with Cancel, and the latest message with what can be done about it."""
+"""The foot of the dock: the latest message with what can be done about it, and progress with Cancel."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 
 from magicgui.widgets import PushButton
-from qtpy.QtWidgets import QProgressBar
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
 
-from napari_slimseg.plugin.panels.parts import Panel, row, text_label
-from napari_slimseg.plugin.workspace import Actions, Workspace
+from napari_slimseg.plugin.panels.parts import Command, Context, Panel, row, text_label
+
+_MESSAGE_LINES = 3
+_BAR_STEPS = 1000
+_STAGE_LETTERS = 28
 
 
-class Question(Panel):
-    """A text with a button for each answer. It is hidden while it has no text."""
+class Answers(Panel):
+    """A row with a button for each answer."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self.text = text_label()
-        self.setStyleSheet("QLabel { border-left: 3px solid #e0a030; padding-left: 4px; }")
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.buttons: dict[str, PushButton] = {}
-        self._answers = row()
-        self.stack(self.text, self._answers, stretch=False)
-        self.hide()
+        self._row = row()
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.stack(self._row, stretch=False)
 
-    def ask(self, text: str, actions: Actions) -> None:
-        self.text.setText(text)
+    def offer(self, answers: Mapping[str, Command]) -> None:
         for button in self.buttons.values():
             button.native.hide()
             button.native.deleteLater()
-        self.buttons = {
-            name: self.button(name, partial(self._answer, action), name) for name, action in actions.items()
-        }
+        self.buttons = {name: self.button(name, answer, "") for name, answer in answers.items()}
         for button in self.buttons.values():
-            self._answers.layout().addWidget(button.native)
-        self.setVisible(bool(text))
-
-    def _answer(self, action: Callable[[], object]) -> None:
-        self.ask("", {})
-        action()
+            self._row.layout().addWidget(button.native)
+        self.setVisible(bool(answers))
 
 
 class Status(Panel):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self.message = Question(workspace)
-        self.stage, self.bar = text_label(), QProgressBar()
-        self.bar.setRange(0, 1000)
+    """Its height is fixed, so that no button moves from under the mouse when a message comes."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.message = text_label()
+        self.message.setAlignment(Qt.AlignmentFlag.AlignTop)
+        area = QScrollArea()
+        area.setWidget(self.message)
+        area.setWidgetResizable(True)
+        area.setFrameShape(QFrame.Shape.NoFrame)
+        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        area.setFixedHeight(_MESSAGE_LINES * self.fontMetrics().lineSpacing() + 4)
+        self.answers = Answers(context)
+        self.activity = text_label()
+        self.activity.setWordWrap(False)
+        self.bar = QProgressBar()
+        self.bar.setRange(0, _BAR_STEPS)
         self.bar.setTextVisible(False)
-        self.cancel = self.button("Cancel", workspace.runner.cancel_shown, "Stop what is running")
-        self.progress = row(self.stage, self.bar, self.cancel)
+        self.cancel = self.button("Cancel", self.bench.tasks.cancel_shown, "Stop what is running")
+        self.progress = row(self.activity, self.bar, self.cancel)
         for index in (0, 1):
             self.progress.layout().setStretch(index, 1)
-        self.stack(self.message, self.progress, stretch=False)
-        workspace.working.connect(self._show_progress)
-        workspace.message.connect(self.message.ask)
+        foot = row(self.answers, self.progress)
+        foot.setFixedHeight(self.cancel.native.sizeHint().height() + 2)
+        self.stack(area, foot, stretch=False)
+        self.listen(self.bench.tasks.changed, self._show_progress)
+        self.listen(self.bench.said, self._show_message)
         self._show_progress()
+        self._show_message()
+
+    def _show_message(self) -> None:
+        text = self.bench.message
+        self.message.setText(text)
+        self.message.setStyleSheet("border-left: 3px solid #e0a030; padding-left: 4px;" if text else "")
+        self.answers.offer({name: partial(self.bench.answer, name) for name in self.bench.actions})
 
     def _show_progress(self) -> None:
-        shown = [task.progress for task in self.workspace.runner.tasks if task.progress and not task.cancelled.is_set()]
-        self.progress.setVisible(bool(shown))
-        if shown:
-            self.stage.setText(shown[-1].stage[:40])
-            self.bar.setValue(round(1000 * shown[-1].done))
+        task = self.bench.tasks.shown()
+        self.progress.setVisible(task is not None)
+        if task and task.progress:
+            self.activity.setText(task.progress.stage[:_STAGE_LETTERS])
+            self.bar.setValue(round(_BAR_STEPS * task.progress.done))

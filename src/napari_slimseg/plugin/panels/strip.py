@@ -2,26 +2,24 @@
 
 from qtpy.QtCore import QEvent, QObject, QRectF, Qt, QTimer
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
-from qtpy.QtWidgets import QMainWindow, QScrollBar, QStyle, QStyleOptionSlider, QWidget
+from qtpy.QtWidgets import QScrollBar, QStyle, QStyleOptionSlider, QWidget
 
-from napari_slimseg.errors import SlimSegError
-from napari_slimseg.plugin.slicing import current_slice, slider_position
-from napari_slimseg.plugin.workspace import Workspace
+from napari_slimseg.plugin.napari_adapter import viewer_widget
+from napari_slimseg.plugin.panels.parts import Context
 
 
 class ConfirmedStrip(QObject):
     """napari has no way to decorate its slider, so this finds it through Qt and lays a clear widget over it."""
 
-    def __init__(self, workspace: Workspace, dock: QWidget) -> None:
+    def __init__(self, context: Context, dock: QWidget) -> None:
         super().__init__(dock)
-        self.workspace, self.dock = workspace, dock
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._redraw)
-        for signal in (workspace.switched, workspace.edited):
-            signal.connect(self._schedule)
-        for event in (workspace.viewer.dims.events.order, workspace.viewer.dims.events.ndisplay):
-            workspace.listen(event, self._schedule)
+        self._stage = stage = context.stage
+        self._sliders = viewer_widget(stage.viewer)
+        self._timer = QTimer(self, singleShot=True, timeout=self._redraw)
+        self._sliders.destroyed.connect(self._timer.stop)
+        dims = stage.viewer.dims.events
+        for signal in (stage.bench.switched, stage.bench.edited, dims.order, dims.ndisplay):
+            context.links.connect(signal, self._schedule)
 
     def _schedule(self) -> None:
         """napari shows the right slider only after these events."""
@@ -29,23 +27,17 @@ class ConfirmedStrip(QObject):
 
     def positions(self) -> list[float]:
         """Where the confirmed slices of the plane on view lie along the slider, from 0 to 1."""
-        viewer = self.workspace.viewer
-        try:
-            mask = self.workspace.need_mask()
-            axis, _ = current_slice(viewer, mask.image_layer)
-        except SlimSegError:
+        view = self._stage.view
+        if view is None or (current := view.slicer.current()) is None:
             return []
-        confirmed = mask.annotation.confirmed
-        last = mask.annotation.labels.shape[axis] - 1
-        first_at, last_at = (slider_position(viewer, mask.image_layer, axis, index) for index in (0, last))
-        indices = range(last + 1) if confirmed.whole else confirmed.along(axis)
+        axis, standing = current[0], view.case.annotation.standing
+        last = view.case.image.shape[axis] - 1
+        first_at, last_at = (view.slicer.position(axis, index) for index in (0, last))
+        indices = range(last + 1) if standing.accepted else standing.confirmed_along(axis)
         return [first_at + (last_at - first_at) * index / max(last, 1) for index in indices]
 
     def _redraw(self) -> None:
-        window = self.dock.parentWidget()
-        while window and not isinstance(window, QMainWindow):
-            window = window.parentWidget()
-        for slider in window.centralWidget().findChildren(QScrollBar) if window else ():
+        for slider in self._sliders.findChildren(QScrollBar):
             if slider.isVisible() and slider.orientation() == Qt.Orientation.Horizontal:
                 marks = slider.findChild(Marks) or Marks(slider)
                 marks.positions = self.positions()

@@ -8,7 +8,7 @@ import numpy as np
 from napari_slimseg.images import Photo
 
 if TYPE_CHECKING:
-    from napari_slimseg.plugin.layers import LayerData
+    from napari_slimseg.plugin.views.layers import LayerData
 
 SAMPLE_CT = Path(__file__).with_name("example_ct.nii.gz")
 
@@ -20,7 +20,7 @@ def abdominal_ct() -> list["LayerData"]:
 
 
 def synthetic_lesion() -> list["LayerData"]:
-    from napari_slimseg.plugin.layers import image_layer_data
+    from napari_slimseg.plugin.views.layers import image_layer_data
 
     return [image_layer_data(draw_lesion()[0], None)]
 

@@ -1,0 +1,40 @@
+"""A mask in progress at one moment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_slimseg.editing.patch import Patch
+from napari_slimseg.editing.provenance import Provenance, Standing
+from napari_slimseg.editing.schema import Schema
+from napari_slimseg.images import Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A copy of an `Annotation` at one `revision`, which any thread may read. `retired` is as in `LabelMap`."""
+
+    revision: int
+    mask: Mask
+    provenance: Patch
+    retired: Patch
+    standing: Standing
+    schema: Schema
+
+    @property
+    def looked_at(self) -> frozenset[int]:
+        """The classes in use that a model or a person searched the image for."""
+        shown = self.schema.shown_values()
+        return frozenset(shown.get(value, 0) for value in self.standing.looked_at) - {0}
+
+    def lesson(self) -> Mask:
+        """The mask for training. It vouches for strokes and what is confirmed, and names the classes looked at."""
+        mask, box = self.mask, self.provenance.box
+        known = self.looked_at.union(mask.values())
+        vouched = np.full(mask.shape, self.standing.accepted)
+        for axis, index in self.standing.slices:
+            np.moveaxis(vouched, axis, 0)[index] = True
+        vouched[box] |= self.provenance.values == Provenance.HAND.value
+        vouched[box] &= self.provenance.values != Provenance.IGNORED.value
+        classes = tuple(entry for entry in mask.classes if entry.value in known)
+        return Mask(mask.labels, classes, mask.geometry, None if vouched.all() else vouched)

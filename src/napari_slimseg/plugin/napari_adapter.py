@@ -1,0 +1,146 @@
+"""Every private name of napari that we rely on. tests/plugin/test_napari_adapter.py fails when one of them changes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import napari
+import numpy as np
+from napari.utils.key_bindings import coerce_keybinding
+from numpy.typing import ArrayLike
+from qtpy.QtWidgets import QMainWindow, QWidget
+
+
+def unwrapped(proxy: Any) -> Any:
+    """napari hands plugins proxies of the viewer and its layers, which are never identical to anything."""
+    return getattr(proxy, "__wrapped__", proxy)
+
+
+def main_window(viewer: napari.Viewer) -> QMainWindow:
+    return viewer.window._qt_window
+
+
+def viewer_widget(viewer: napari.Viewer) -> QWidget:
+    """The canvas with its sliders, which is what takes dropped files."""
+    return viewer.window._qt_viewer
+
+
+def canvas_widget(viewer: napari.Viewer) -> QWidget:
+    return viewer.window._qt_viewer.canvas.native
+
+
+def remove_layer(viewer: napari.Viewer, layer: napari.layers.Layer) -> None:
+    """napari frees a layer's buffers in whichever OpenGL context is current, and then the next frame may crash.
+
+    Adding a volume after a photo is enough to leave another context current.
+    """
+    canvas_widget(viewer).makeCurrent()
+    viewer.layers.remove(layer)
+
+
+def binds_key(provider: Any, key: str, *, by_class: bool) -> bool:
+    """Whether a viewer or a layer has a binding of its own for a key, or with `by_class` one of its class's."""
+    keymaps = [provider.keymap]
+    if by_class:
+        keymaps += [vars(kind).get("class_keymap", {}) for kind in type(provider).__mro__]
+    return any(coerce_keybinding(key) in keymap for keymap in keymaps)
+
+
+class Painter(Protocol):
+    """Takes a layer's strokes, and keeps its history."""
+
+    def cover(self, index: tuple[np.ndarray, ...], values: ArrayLike) -> None:
+        """napari is about to write these values at these indices of the layer's data."""
+
+    def commit(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+    def undo(self) -> None: ...
+
+    def redo(self) -> None: ...
+
+
+class Labels(napari.layers.Labels):
+    """A labels layer that says when a stroke begins, what it covers, and how it ends.
+
+    napari writes into the array during a drag, and tells only on release and only of the voxels that changed. Its
+    undo knows nothing of confirmed slices or of who made a voxel. It takes a layer's type from its class's name.
+    """
+
+    _painter: Painter | None = None
+    _gestures = 0
+    _is_cut_off = False
+
+    def set_painter(self, painter: Painter | None) -> None:
+        """A drag that is going on was meant for the old painter, so the rest of it paints nothing."""
+        encircling = self._overlays["brush_stroke"]
+        if encircling.active:
+            encircling.abort(self)
+        if self._overlays["polygon"].points:
+            self._overlays["polygon"].points = []
+        self._is_cut_off = self._gestures > 0
+        self._painter = painter
+
+    def undo(self) -> None:
+        if self._painter:
+            self._painter.undo()
+
+    def redo(self) -> None:
+        if self._painter:
+            self._painter.redo()
+
+    @contextmanager
+    def block_history(self) -> Iterator[None]:
+        with self._gesture(), super().block_history():
+            yield
+
+    def data_setitem(self, indices: Any, value: Any, refresh: bool = True) -> None:
+        with self._gesture():
+            if self._painter and not self._is_cut_off:
+                self._painter.cover(tuple(np.ravel(along) for along in np.broadcast_arrays(*indices)), value)
+                super().data_setitem(indices, value, refresh)
+
+    def _paint_region_with_mask(self, *arguments: Any, **options: Any) -> None:
+        with self._gesture():
+            if self._painter and not self._is_cut_off:
+                super()._paint_region_with_mask(*arguments, **options)
+
+    def _apply_mask_to_data(
+        self, data: np.ndarray, mask: np.ndarray, new_label: int, volume_slice: tuple[slice, ...]
+    ) -> np.ndarray | None:
+        assert self._painter is not None
+        covered = zip(np.nonzero(mask), volume_slice, strict=True)
+        self._painter.cover(tuple(along + side.start for along, side in covered), new_label)
+        return super()._apply_mask_to_data(data, mask, new_label, volume_slice)
+
+    def _begin_stroke(self) -> None:
+        super()._begin_stroke()
+        self._gestures += 1
+
+    def _commit_stroke(self) -> None:
+        super()._commit_stroke()
+        self._end_gesture()
+
+    def _abort_stroke(self) -> None:
+        """napari would write back what it remembers, also over a part of the stroke that has become an edit."""
+        self._staged_history: list[object] = []
+        if self._painter:
+            self._painter.abort()
+        super()._abort_stroke()
+        self._end_gesture()
+
+    @contextmanager
+    def _gesture(self) -> Iterator[None]:
+        self._gestures += 1
+        try:
+            yield
+        finally:
+            self._end_gesture()
+
+    def _end_gesture(self) -> None:
+        self._gestures -= 1
+        if not self._gestures:
+            self._is_cut_off = False
+            if self._painter:
+                self._painter.commit()

@@ -1,0 +1,1 @@
+"""Binding napari's layers and canvas to the workbench's cases."""

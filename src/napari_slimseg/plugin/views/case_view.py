@@ -1,0 +1,126 @@
+"""One case in one viewer: its image layer, its mask's layer, and what of it is on screen."""
+
+from collections.abc import Callable
+
+import napari
+from napari import layers
+
+from napari_slimseg.plugin.napari_adapter import Labels
+from napari_slimseg.plugin.views.layers import (
+    TRANSFORMS,
+    apply_settings,
+    can_show,
+    image_layer_data,
+    mask_layer_data,
+    refill,
+    transform_of,
+)
+from napari_slimseg.plugin.views.layouts import Layout, world_axes
+from napari_slimseg.plugin.views.links import Links
+from napari_slimseg.plugin.views.mask_view import MaskView
+from napari_slimseg.plugin.views.orientation import show_plane
+from napari_slimseg.plugin.views.slicing import Slicer
+from napari_slimseg.plugin.views.tags import retag, tag_of
+from napari_slimseg.workbench import Case, Workbench
+
+_BRUSHES_ACROSS = 50
+_SMALLEST_BRUSH = 3
+
+
+class CaseView:
+    """The mask gets its layer once there is something to show or to paint, since napari is slow to add one.
+
+    `on_image_replaced` is called if the image layer is given other data, on which the mask must not stay.
+    """
+
+    def __init__(
+        self,
+        viewer: napari.Viewer,
+        bench: Workbench,
+        case: Case,
+        image_layer: layers.Image,
+        layout: Layout,
+        on_image_replaced: Callable[["CaseView"], object],
+    ) -> None:
+        self.case = case
+        self.image_layer = image_layer
+        self.layout = layout
+        self.mask: MaskView | None = None
+        self.slicer = Slicer(viewer, image_layer, layout, case.image.shape)
+        self._viewer = viewer
+        self._bench = bench
+        self._image = case.image
+        self._on_image_replaced = on_image_replaced
+        case.find_obstacle = self._obstacle
+        self._links = links = Links()
+        links.connect(case.annotation.changed, self._follow_flip)
+        links.connect(case.look_at, self._look_at)
+        links.connect(image_layer.events.data, self._on_new_image)
+        for name in TRANSFORMS:
+            links.connect(getattr(image_layer.events, name), self._keep_mask_on_image)
+
+    @property
+    def layers(self) -> list[layers.Layer]:
+        return [self.image_layer, self.mask.layer] if self.mask else [self.image_layer]
+
+    def release(self) -> None:
+        self._links.close()
+        self.case.find_obstacle = str
+        if self.mask:
+            self.mask.release()
+
+    def add_mask_layer(self, reusing: Labels | None = None) -> MaskView:
+        image = self.case.image
+        data = mask_layer_data(self.case.annotation.mask(), f"{image.name}_seg", (self.image_layer, self.layout))
+        if reusing is not None and can_show(reusing, data):
+            layer = reusing
+            refill(layer, data)
+        else:
+            layer = Labels(data[0], **data[1])
+            layer.brush_size = max(_SMALLEST_BRUSH, max(image.shape[-2:]) // _BRUSHES_ACROSS)
+            self._viewer.add_layer(layer)
+        self.mask = MaskView(self._bench, self.case, layer, self.layout)
+        return self.mask
+
+    def report_slice(self) -> None:
+        self.case.slice = self.slicer.current()
+
+    def _obstacle(self) -> str:
+        stack = list(self._viewer.layers)
+        if not all(layer.visible and layer.opacity and layer in stack for layer in self.layers):
+            return f"{self.case.name} or its mask is hidden; show both layers first."
+        if self.mask and self.mask.layer.show_selected_label:
+            return "Only one class is on view; show them all first."
+        if self.mask and stack.index(self.mask.layer) < stack.index(self.image_layer):
+            return "The mask's layer lies under its image; move it up first."
+        for layer in stack:
+            if not layer.visible or layer in self.layers or tag_of(layer).is_overlay:
+                continue
+            if isinstance(layer, layers.Labels) and stack.index(layer) > stack.index(self.image_layer):
+                return f"The layer {layer.name} is not this case's mask. Press Use layer to make it that, or hide it."
+            is_opaque = isinstance(layer, layers.Image) and layer.opacity == 1 and layer.blending != "additive"
+            if is_opaque and stack.index(layer) > stack.index(self.image_layer):
+                return f"The layer {layer.name} covers {self.case.name}; hide it first."
+        return ""
+
+    def _look_at(self, index: int) -> None:
+        current, axes = self.slicer.current(), world_axes(self.image_layer)
+        if axes and (current is None or current[0] != 0):
+            show_plane(self._viewer, axes, "axial")
+        self.slicer.go_to(0, index)
+        self.report_slice()
+
+    def _follow_flip(self) -> None:
+        image = self.case.image
+        if image is not self._image:
+            self._image = image
+            with self.image_layer.events.data.blocker(self._on_new_image):
+                self.image_layer.data = self.layout.as_stored(image_layer_data(image, None)[0])
+            retag(self.image_layer, image=image)
+
+    def _on_new_image(self) -> None:
+        self._on_image_replaced(self)
+
+    def _keep_mask_on_image(self) -> None:
+        if self.mask:
+            apply_settings(self.mask.layer, transform_of(self.image_layer))

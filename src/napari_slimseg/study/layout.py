@@ -1,0 +1,67 @@
+"""Where things are in a study's folder, and where that folder is."""
+
+import hashlib
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_slimseg.formats.names import STUDY_FOLDER
+from napari_slimseg.models.store import user_folder
+from napari_slimseg.study.slot import Slot
+
+_SUFFIX = "_seg"
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+
+    @classmethod
+    def for_images(cls, images: Path) -> "Layout":
+        """Beside the images, so that both move together; for a read-only drive, in the user's own folder."""
+        beside = cls(images / STUDY_FOLDER)
+        place = hashlib.sha256(os.fsencode(images)).hexdigest()[:8]
+        elsewhere = cls(user_folder() / "studies" / f"{images.name}-{place}")
+        if elsewhere.exists() and not beside.exists():
+            return elsewhere
+        with suppress(OSError):
+            if not beside.folder.exists():
+                beside.folder.mkdir()
+                beside.folder.rmdir()
+            return beside
+        return elsewhere
+
+    def exists(self) -> bool:
+        return os.path.isfile(self.index)  # noqa: PTH113 (Path raises in a folder that may not be read)
+
+    @property
+    def index(self) -> Path:
+        return self.folder / "study.json"
+
+    @property
+    def models(self) -> Path:
+        return self.folder / "models"
+
+    @property
+    def exports(self) -> Path:
+        return self.folder / "exports"
+
+    def home(self, name: str) -> Slot:
+        """Where the work on the case of this name belongs."""
+        return Slot(Path(f"{self.folder}/masks/{name}{_SUFFIX}"))
+
+    def slots(self) -> list[Slot]:
+        return Slot.all_in(self.folder / "masks") + Slot.all_in(self.folder / "unlinked")
+
+    def name_of(self, slot: Slot) -> str:
+        """The name that the case had when its work was last saved."""
+        room, *parts = slot.base.relative_to(self.folder).parts
+        return "/".join(parts if room == "masks" else parts[1:]).removesuffix(_SUFFIX)
+
+    def set_aside(self, slot: Slot) -> Slot:
+        """Move work out of a case's way."""
+        aside = Slot(self.folder / "unlinked" / uuid.uuid4().hex[:12] / f"{self.name_of(slot)}{_SUFFIX}")
+        slot.move_to(aside)
+        return aside

@@ -1,0 +1,378 @@
+"""Going through a study: one case is open, the next are prepared, and a verdict is only ever about what was seen."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from psygnal import Signal
+
+from napari_slimseg.errors import SlimSegError, UnsuitableImageError
+from napari_slimseg.jobs import Job, Progress
+from napari_slimseg.study.fingerprint import Fingerprint
+from napari_slimseg.study.record import FINISHED, Status
+from napari_slimseg.study.slot import InUseError
+from napari_slimseg.study.study import Study, StudyWork
+from napari_slimseg.workbench.bulk import Bulk
+from napari_slimseg.workbench.case import Case
+from napari_slimseg.workbench.histories import Histories
+from napari_slimseg.workbench.loading import Loaded, Prefetcher, claiming
+from napari_slimseg.workbench.outside import Lookout
+from napari_slimseg.workbench.queue import Queue
+from napari_slimseg.workbench.segmenter import look_at_the_labels
+from napari_slimseg.workbench.tasks import as_job
+
+if TYPE_CHECKING:
+    from napari_slimseg.workbench.bench import Workbench
+
+# Each holds its image and mask in memory.
+_MOST_UNSAVED_CASES = 8
+
+Then = Callable[[Case], object]
+
+
+@dataclass
+class _Verdict:
+    """The last acceptance or rejection, and where it led: to `arrived_at`, which had so many undo `steps` then."""
+
+    name: str
+    fingerprint: Fingerprint
+    revert: Then
+    arrived_at: Case | None = None
+    steps: int = 0
+    has_moved_on: bool = False
+
+
+class Review:
+    """The sitting's way through one study.
+
+    Attributes
+    ----------
+    case
+        The study's open case, which need not be the one in hand.
+    position
+        The name of the case that is open or was open last.
+    opening
+        The name of the case that is on its way.
+    changed
+        A status, the open case or the unlinked work may have changed.
+    """
+
+    changed = Signal()
+
+    def __init__(self, bench: "Workbench", study: Study) -> None:
+        self.study = study
+        self.queue = Queue(study)
+        self.bulk = Bulk(bench, self)
+        self.lookout = Lookout(bench, self)
+        self.case: Case | None = None
+        self.position: str | None = None
+        self.opening: str | None = None
+        self._bench = bench
+        self._prefetcher = Prefetcher(study, bench.tasks)
+        self._histories = Histories()
+        self._verdict: _Verdict | None = None
+        self._has_protocol_edits = False
+        self.queue.changed.connect(self._prepare_next)
+        bench.saving_changed.connect(self.refresh)
+
+    def resume(self) -> None:
+        """Go to where the user left off, or else to the first case that waits."""
+        last = self.study.index.content.last_case
+        self._open([*([last] if last in self.study.entries else []), *(self._waiting() or self.queue.names)])
+        self.bulk.catch_up()
+
+    def go_to(self, name: str, then: Then | None = None) -> None:
+        self._verdict = None
+        self._open([name], then)
+
+    def next(self) -> None:
+        self._step(self.queue.after(self.opening or self.position))
+
+    def previous(self) -> None:
+        self._step(self.queue.after(self.opening or self.position)[::-1])
+
+    def skip(self) -> None:
+        """Go to the next case that is not finished, keeping any edits."""
+        self._verdict = None
+        self._advance()
+
+    def accept(self) -> None:
+        """Say that the mask on screen is right, even if empty, and go to the next case that waits."""
+        case = self._need_case_on_screen()
+        was_accepted = case.annotation.standing.accepted
+        was_unusable = case.work.notes.unusable
+        case.accept()
+
+        def revert(case: Case) -> None:
+            case.note(unusable=was_unusable)
+            if not was_accepted:
+                case.annotation.take_back_acceptance()
+
+        self._finish(revert)
+
+    def reject(self) -> None:
+        """Mark the case unusable and go on, or take that mark off."""
+        case = self._need_case_on_screen()
+        if case.work.notes.unusable:
+            case.note(unusable=False)
+            self.changed.emit()
+            return
+        case.check_seen()
+        case.note(unusable=True)
+        self._finish(lambda case: case.note(unusable=False))
+
+    def comment(self, text: str) -> None:
+        if self.case:
+            self.case.note(comment=text)
+
+    def take_back_verdict(self) -> bool:
+        """If a verdict was the last thing that the user did, go back to its case and take it back."""
+        verdict, case = self._verdict, self._bench.case
+        if verdict is None or case is not verdict.arrived_at or case is None:
+            return False
+        if len(case.annotation.history.past) != verdict.steps:
+            return False
+        self._verdict = None
+
+        def revert(case: Case) -> None:
+            if case.work.fingerprint.digest != verdict.fingerprint.digest:
+                raise SlimSegError(f"{verdict.name} is another picture now; find that case to take its verdict back.")
+            verdict.revert(case)
+            self.changed.emit()
+
+        if not verdict.has_moved_on:
+            self._stop_opening()
+            revert(case)
+        else:
+            self._open([self.study.name_with_work(verdict.fingerprint) or verdict.name], revert)
+        return True
+
+    def status_of(self, name: str) -> Status:
+        """What is on disk, or for a case whose save is still to come, what will be."""
+        case = self._in_memory(name)
+        if case is None or case.work.is_saved:
+            return self.study.entries[name].status
+        return case.work.expected_status
+
+    def describe(self, name: str) -> list[str]:
+        """What there is to know of a case without opening it."""
+        entry = self.study.entries[name]
+        lines = [name, entry.reason, entry.stored.record.notes.comment]
+        if (state := entry.stored.state) and entry.kind:
+            lines.append(f"Predicted by {', '.join(state.models)}." if state.models else "")
+            missed = [missing.name for missing in state.never_looked_at(self.study.keeper(entry.kind).schema)]
+            lines.append(f"Never looked at: {', '.join(missed)}." if missed else "")
+        return [line for line in lines if line]
+
+    def is_unsaved(self, name: str) -> bool:
+        case = self._in_memory(name)
+        return bool(case and case.autosave.problem)
+
+    def counts(self) -> Counter[Status]:
+        counts = Counter(entry.status for entry in self.study.entries.values())
+        for name in self._names_in_memory():
+            counts[self.study.entries[name].status] -= 1
+            counts[self.status_of(name)] += 1
+        return +counts
+
+    def follow_protocol(self) -> None:
+        """The user has changed the classes or the models."""
+        self._has_protocol_edits = True
+        self._prepare_next()
+        self.bulk.catch_up()
+        self._bench.saving_changed.emit()
+
+    def unsaved_protocol(self) -> str:
+        problem = self.study.index.problem
+        self._has_protocol_edits &= problem is not None
+        return str(problem) if self._has_protocol_edits else ""
+
+    def refresh(self) -> None:
+        if self.case and not self.case.autosave.problem:
+            self.position = self.study.name_at(self.case.work.slot) or self.position
+        self.queue.follow_study()
+        self.changed.emit()
+
+    def note_closed(self, case: Case) -> None:
+        if case is self.case:
+            assert isinstance(case.work, StudyWork)
+            self._histories.keep(case.work)
+            self.case = None
+
+    def close(self) -> None:
+        self._stop_opening()
+        self._prefetcher.stop()
+        self._bench.tasks.cancel(self.bulk)
+        self._bench.saving_changed.disconnect(self.refresh)
+        if self.case:
+            self._bench.close_case(self.case)
+
+    def _need_case_on_screen(self) -> Case:
+        if self.opening:
+            raise SlimSegError(f"{self.opening} is still being opened.")
+        if self.case is None:
+            raise SlimSegError("No case of the study is open; click one in the Study tab.")
+        if self.case is not self._bench.case:
+            raise SlimSegError(f"The image in hand is no case of the study; click {self.position} in the list first.")
+        return self.case
+
+    def _finish(self, revert: Then) -> None:
+        assert self.case is not None
+        assert self.position is not None
+        verdict = self._verdict = _Verdict(self.position, self.case.work.fingerprint, revert)
+
+        def arrive(case: Case) -> None:
+            verdict.has_moved_on = verdict.arrived_at not in (None, case)
+            verdict.arrived_at = case
+            verdict.steps = len(case.annotation.history.past)
+
+        arrive(self.case)
+        self.case.autosave.schedule()
+        self.changed.emit()
+        self._advance(arrive)
+
+    def _advance(self, then: Then | None = None) -> None:
+        if waiting := self._waiting():
+            self._open(waiting, then)
+        else:
+            self._bench.say("No other case is waiting.")
+
+    def _step(self, names: Sequence[str]) -> None:
+        self._verdict = None
+        if not names:
+            raise SlimSegError("No other case is listed.")
+        self._open(names)
+
+    def _waiting(self) -> list[str]:
+        entries, in_memory = self.study.entries, self._names_in_memory()
+        names = (name for name in self.queue.after(self.opening or self.position) if name in entries)
+        statuses = ((name, self.status_of(name) if name in in_memory else entries[name].status) for name in names)
+        return [name for name, status in statuses if status not in (*FINISHED, "failed") and name != self.position]
+
+    def _prepare_next(self) -> None:
+        if self.case and not self.opening:
+            self._prefetcher.prepare(self._waiting(), self._bench.options)
+
+    def _cases_in_memory(self) -> list[Case]:
+        """Those of this study that are open, or closed but not saved yet."""
+        cases = self._bench.cases + self._bench.leaving
+        return [
+            case
+            for case in cases
+            if isinstance(case.work, StudyWork) and case.work.slot.base.is_relative_to(self.study.layout.folder)
+        ]
+
+    def _names_in_memory(self) -> set[str]:
+        return {name for case in self._cases_in_memory() if (name := self.study.name_at(case.work.slot))}
+
+    def _in_memory(self, name: str) -> Case | None:
+        slot = self.study.entries[name].slot if name in self.study.entries else None
+        return next((case for case in self._cases_in_memory() if case.work.slot == slot), None)
+
+    def _stop_opening(self) -> None:
+        self._bench.tasks.cancel(self, "open")
+        self._prefetcher.forget_taker()
+        self.opening = None
+
+    def _open(self, names: Sequence[str], then: Then | None = None, passed_over: str = "") -> None:
+        """Open the first of these that opens: one bad file, or one that another window has, stops nothing."""
+        if self._bench.case:
+            self._bench.case.commit_stroke()
+        self._stop_opening()
+        if not names:
+            return
+        name = names[0]
+        if len(self._bench.unsaved()) >= _MOST_UNSAVED_CASES and not self._in_memory(name):
+            raise SlimSegError("Too many cases are not saved to open another; make room on the study's disk first.")
+        in_memory = self._cases_in_memory()
+
+        def failed(error: Exception) -> None:
+            self.opening = None
+            if isinstance(error, SlimSegError) and not isinstance(error, InUseError) and name in self.study.entries:
+                self.study.note_failure(name, str(error))
+            self.refresh()
+            self._bench.report(error)
+            if len(names) > 1:
+                self._open(names[1:], then, f"{name} was passed over: {error}")
+
+        def start(prepared: Loaded | None) -> None:
+            task = self._bench.tasks.start(
+                self,
+                "open",
+                self._opening(name, in_memory, prepared),
+                partial(self._arrive, name, then, passed_over),
+                failed=failed,
+                ended=lambda: self._on_open_ended(task.cancelled.is_set()),
+                dropped=_release,
+            )
+
+        self.opening = name
+        self._prefetcher.take(name, start, self._stop_opening)
+        self.changed.emit()
+
+    def _on_open_ended(self, cancelled: bool) -> None:
+        if cancelled and not self._bench.tasks.find(self, "open") and not self._prefetcher.has_taker:
+            self.opening = None
+            self._prepare_next()
+            self.changed.emit()
+
+    def _opening(self, name: str, in_memory: Sequence[Case], prepared: Loaded | None) -> Job[Case | Loaded]:
+        """A case that is open under another name, or was left and still cannot be saved, comes from memory."""
+        yield Progress(f"Opening {name}", 0)
+        study = self.study
+        for case in in_memory:
+            work = case.work
+            assert isinstance(work, StudyWork)
+            has_moved = work.has_moved()
+            if has_moved:
+                case.autosave.flush()
+                study.relist(thorough=True)
+            is_wanted = study.name_at(work.slot) == name or (has_moved and study.is_at(name, work.fingerprint))
+            if (
+                is_wanted
+                and (not case.autosave.flush() or not case.autosave.is_done)
+                and study.is_at(name, work.fingerprint)
+            ):
+                return case
+        return (yield from claiming(study, name, self._bench.options, prepared))
+
+    def _arrive(self, name: str, then: Then | None, passed_over: str, opened: Case | Loaded) -> None:
+        bench = self._bench
+        if isinstance(opened, Case):
+            if not opened.autosave.reopen():  # It got saved at the last moment.
+                self._open([name], then)
+                return
+            bench.leaving = [case for case in bench.leaving if case is not opened]
+            case, loaded = opened, None
+        else:
+            case, loaded = bench.new_case(opened.work), opened
+            case.predictions = loaded.predictions
+            case.objection = str(loaded.objection or "")
+            self._histories.give_back(loaded.work)
+        self.opening = None
+        left = None if self.case is case else self.case
+        if left:
+            self.note_closed(left)
+        self.case = case
+        self.position = name
+        bench.show(case, instead_of=left)
+        look_at_the_labels(case)
+        may_force = loaded and isinstance(loaded.objection, UnsuitableImageError)
+        anyway = {"Run anyway": partial(bench.segmenter.segment, force=True)} if may_force else None
+        bench.say(" ".join([passed_over, *(loaded.notices if loaded else ()), case.objection]).strip(), anyway)
+        if then:
+            then(case)
+        if case.annotation.standing.models and not case.annotation.standing.accepted:
+            with suppress(SlimSegError):
+                bench.segmenter.with_probabilities(case, lambda: None, quiet=True)
+        bench.tasks.start(self, "remember", as_job(partial(self.study.note_opened, name)), quiet=True)
+        self._prepare_next()
+        self.refresh()
+
+
+def _release(opened: Case | Loaded) -> None:
+    if isinstance(opened, Loaded):
+        opened.work.release()
