@@ -28,15 +28,18 @@ contributions:
   readers:
     - command: napari-slimseg.read
       filename_patterns:
-        # Exported DICOM files often have no ending, and then their names end in a digit.
-        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.ima", "*[0-9]",
-         "*.jpg", "*.jpeg", "*.png", "*.bmp", "*.tif", "*.tiff"]
-      accepts_directories: true
+        # napari chooses readers by pattern alone, so whatever microscopy uses too is left to others: TIFF, PNG, BMP,
+        # zip, JSON and folders, which may be Zarr. The dock opens those.
+        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.hdr", "*.hdr.gz", "*.dcm", "*.dicom", "*.ima",
+         "*.jpg", "*.jpeg", "*.jpe", "*.jfif", "*.webp", "*.avif", "*.heic", "*.heif", "*.hif", "*.coco.json",
+         # Exported DICOM files often have no ending but a number. In .nd2 and .h5 a letter comes before the digit.
+         "*[!a-z][0-9]"]
+      accepts_directories: false
   writers:
     - command: napari-slimseg.write_labels
       display_name: SlimSeg mask
       layer_types: [labels]
-      filename_extensions: [.nii.gz, .nii, .gz, .seg.nrrd, .nrrd, .dcm, .stl, .png]
+      filename_extensions: [.nii.gz, .nii, .gz, .seg.nrrd, .nrrd, .dcm, .rtstruct.dcm, .stl, .png, .coco.json, .json]
   sample_data:
     - command: napari-slimseg.abdominal_ct
       key: abdominal_ct

@@ -260,6 +260,22 @@ def test_evaluate_takes_a_data_set_s_own_folder(photo_folder, tmp_path, slimseg)
     assert (whole[0], whole[2], whole[1].count("case")) == (0, "", 8)
 
 
+def test_evaluate_counts_only_what_was_reviewed_in_two_studies(photo_folder, tmp_path, slimseg, sit):
+    first, second = photo_folder / "images", shutil.copytree(photo_folder / "images", tmp_path / "second")
+    for folder, reviewed in ((first, 3), (second, 2)):
+        sitting = sit(folder)
+        for _ in range(reviewed):
+            sitting.accept()
+        sitting.bench.close()
+    status, output, errors = slimseg("evaluate", first, second, "--csv")
+    assert (status, [row["case"] for row in rows_of(output)]) == (0, ["case0", "case1", "mean"])
+    assert "2 of its 6 cases count, as they are reviewed" in errors
+    assert "case2 has no single prediction" in slimseg("evaluate", second, first / "slimseg-study")[2]
+    against_truth = means(slimseg("evaluate", second, photo_folder / "masks", "--csv")[1])["lesion"]
+    assert int(against_truth["cases"]) >= 3
+    assert float(against_truth["dice"]) > 0.8
+
+
 def test_measure_one_image_or_a_folder(photo_folder, slimseg):
     area = np.count_nonzero(PIL.Image.open(photo_folder / "masks/case0.png"))
     output = slimseg(

@@ -1,6 +1,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +10,12 @@ from typer import Argument, Option
 
 from napari_slimseg.analysis.tables import Row
 from napari_slimseg.cli.terminal import Csv, complain, progress_bar, show_rows
-from napari_slimseg.errors import SlimSegError
+from napari_slimseg.errors import FileError, SlimSegError
 
 if TYPE_CHECKING:
-    from napari_slimseg.analysis.evaluation import Evaluation
+    from napari_slimseg.analysis.evaluation import Evaluation, MaskSet
+    from napari_slimseg.images import Mask
+    from napari_slimseg.study.study import Study
 
 
 def evaluate(
@@ -55,12 +58,55 @@ def _score_all(predicted: Path, reference: Path, groups: dict[str, list[int]]) -
     from napari_slimseg.analysis.evaluation import evaluating, find_masks
     from napari_slimseg.jobs import finish
 
-    sides = find_masks(predicted, is_reference=False), find_masks(reference, is_reference=True)
+    truth = _masks_of_study(reference, only_reviewed=True)
+    # Two studies are two people's work, and a prediction that neither has looked at is no agreement between them.
+    ours = _masks_of_study(predicted, only_reviewed=truth is not None)
+    sides = ours or find_masks(predicted, is_reference=False), truth or find_masks(reference, is_reference=True)
     with progress_bar() as show:
         evaluation = finish(evaluating(*sides, groups), lambda at: show(at.stage, at.done))
     for problem in evaluation.problems:
         complain(str(problem))
     return evaluation
+
+
+def _masks_of_study(path: Path, *, only_reviewed: bool) -> "MaskSet | None":
+    """None where the path is no study, or is a data set in whose study there is nothing to score yet."""
+    from napari_slimseg.analysis.evaluation import Labelled, MaskSet
+    from napari_slimseg.formats.names import STUDY_FOLDER
+    from napari_slimseg.formats.pairing import Place
+    from napari_slimseg.study.layout import Layout
+    from napari_slimseg.study.record import ACCEPTED
+    from napari_slimseg.study.study import Study
+
+    folders = (path, path / STUDY_FOLDER, *([path.parent] if path.name == "masks" else []))
+    folder = next((folder for folder in folders if Layout(folder).exists()), None)
+    if folder is None:
+        return None
+    study = Study.open(folder, create=False)
+    statuses = ACCEPTED if only_reviewed else (*ACCEPTED, "predicted", "edited")
+    names = [name for name, entry in study.entries.items() if entry.status in statuses]
+    wanted = "reviewed" if only_reviewed else "segmented"
+    if not names:
+        if any(entry.case and entry.case.masks for entry in study.entries.values()):
+            return None
+        raise FileError(path, f"has no {wanted} case to score; open it with slimseg view")
+    complain(
+        f"Note: {path} is a study, and {len(names)} of its {len(study.entries)} cases count, as they are {wanted}."
+    )
+    masks = []
+    for name in names:
+        *above, last = name.split("/")
+        masks.append(Labelled(Place(tuple(above), last), study.images / name, partial(_open_case, study, name)))
+    return MaskSet(path, masks)
+
+
+def _open_case(study: "Study", name: str, grid: "Mask | None") -> "Mask":
+    from napari_slimseg.images.alignment import aligned
+    from napari_slimseg.study.record import ACCEPTED
+
+    work = study.open_work(name)
+    mask = work.annotation.lesson() if work.stored.status in ACCEPTED else work.annotation.mask()
+    return mask if grid is None else aligned(mask, grid, name)
 
 
 def _rows(evaluation: "Evaluation") -> Iterator[Row]:

@@ -9,7 +9,6 @@ from napari_slimseg.errors import FileError
 from napari_slimseg.formats.table import FORMATS, ending
 
 STUDY_FOLDER = "slimseg-study"
-MASK_FORMATS = {entry.name: entry.ending for entry in FORMATS if entry.writer}
 
 _NAMES_IN_A_MESSAGE = 8
 # What operating systems and file servers keep for themselves.
