@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from napari_slimseg.editing.annotation import Annotation
@@ -50,7 +50,7 @@ class Entry:
     def kind(self) -> Kind | None:
         return self.case.image.kind if self.case else None
 
-    @property
+    @cached_property
     def status(self) -> Status:
         return "failed" if self.failure else self.stored.status
 

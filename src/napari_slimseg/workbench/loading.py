@@ -1,9 +1,10 @@
 """Reading a study's cases ahead of the user. A case that nobody and no model has worked on is segmented."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from napari_slimseg.editing.history import History
 from napari_slimseg.errors import SlimSegError
@@ -89,8 +90,8 @@ class Prefetcher:
         self._taker: Callable[[Loaded | None], object] | None = None
         self._on_cancel: Callable[[], object] = lambda: None
 
-    def prepare(self, names: Sequence[str], options: Options) -> None:
-        self._wanted = list(names[:_CASES_AHEAD])
+    def prepare(self, names: Iterable[str], options: Options) -> None:
+        self._wanted = list(islice(names, _CASES_AHEAD))
         self._options = options
         method = _method(self._study, options)
         self._ready = {

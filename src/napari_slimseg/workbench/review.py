@@ -1,10 +1,11 @@
 """Going through a study: one case is open, the next are prepared, and a verdict is only ever about what was seen."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from psygnal import Signal
@@ -81,7 +82,7 @@ class Review:
     def resume(self) -> None:
         """Go to where the user left off, or else to the first case that waits."""
         last = self.study.index.content.last_case
-        self._open([*([last] if last in self.study.entries else []), *(self._waiting() or self.queue.names)])
+        self._open(chain([last] if last in self.study.entries else [], self._waiting(), self.queue.names))
         self.bulk.catch_up()
 
     def go_to(self, name: str, then: Then | None = None) -> None:
@@ -235,8 +236,9 @@ class Review:
         self._advance(arrive)
 
     def _advance(self, then: Then | None = None) -> None:
-        if waiting := self._waiting():
-            self._open(waiting, then)
+        waiting = self._waiting()
+        if first := next(waiting, None):
+            self._open(chain([first], waiting), then)
         else:
             self._bench.say("No other case is waiting.")
 
@@ -246,11 +248,12 @@ class Review:
             raise SlimSegError("No other case is listed.")
         self._open(names)
 
-    def _waiting(self) -> list[str]:
-        entries, in_memory = self.study.entries, self._names_in_memory()
-        names = (name for name in self.queue.after(self.opening or self.position) if name in entries)
-        statuses = ((name, self.status_of(name) if name in in_memory else entries[name].status) for name in names)
-        return [name for name, status in statuses if status not in (*FINISHED, "failed") and name != self.position]
+    def _waiting(self) -> Iterator[str]:
+        """Lazily, since the next one or two of thousands are all that is wanted."""
+        position = self.position
+        for name in self.queue.after(self.opening or position):
+            if name in self.study.entries and name != position and self.status_of(name) not in (*FINISHED, "failed"):
+                yield name
 
     def _prepare_next(self) -> None:
         if self.case and not self.opening:
@@ -269,22 +272,22 @@ class Review:
         return {name for case in self._cases_in_memory() if (name := self.study.name_at(case.work.slot))}
 
     def _in_memory(self, name: str) -> Case | None:
-        slot = self.study.entries[name].slot if name in self.study.entries else None
-        return next((case for case in self._cases_in_memory() if case.work.slot == slot), None)
+        cases = self._bench.cases + self._bench.leaving
+        return next((case for case in cases if self.study.name_at(case.work.slot) == name), None)
 
     def _stop_opening(self) -> None:
         self._bench.tasks.cancel(self, "open")
         self._prefetcher.forget_taker()
         self.opening = None
 
-    def _open(self, names: Sequence[str], then: Then | None = None, passed_over: str = "") -> None:
+    def _open(self, names: Iterable[str], then: Then | None = None, passed_over: str = "") -> None:
         """Open the first of these that opens: one bad file, or one that another window has, stops nothing."""
+        rest = iter(names)
+        if (name := next(rest, None)) is None:
+            return
         if self._bench.case:
             self._bench.case.commit_stroke()
         self._stop_opening()
-        if not names:
-            return
-        name = names[0]
         if len(self._bench.unsaved()) >= _MOST_UNSAVED_CASES and not self._in_memory(name):
             raise SlimSegError("Too many cases are not saved to open another; make room on the study's disk first.")
         in_memory = self._cases_in_memory()
@@ -295,8 +298,7 @@ class Review:
                 self.study.note_failure(name, str(error))
             self.refresh()
             self._bench.report(error)
-            if len(names) > 1:
-                self._open(names[1:], then, f"{name} was passed over: {error}")
+            self._open(rest, then, f"{name} was passed over: {error}")
 
         def start(prepared: Loaded | None) -> None:
             task = self._bench.tasks.start(
@@ -359,7 +361,8 @@ class Review:
         self.case = case
         self.position = name
         bench.show(case, instead_of=left)
-        look_at_the_labels(case)
+        if loaded:
+            look_at_the_labels(case)
         may_force = loaded and isinstance(loaded.objection, UnsuitableImageError)
         anyway = {"Run anyway": partial(bench.segmenter.segment, force=True)} if may_force else None
         bench.say(" ".join([passed_over, *(loaded.notices if loaded else ()), case.objection]).strip(), anyway)
