@@ -157,6 +157,13 @@ def test_a_dropped_dicom_folder_asks_which_series_and_a_dropped_mask_lands_by_po
     assert user.case.annotation.classes == ct_mask.classes
 
 
+def test_a_dropped_mask_of_a_photo_is_used(user, photo_folder):
+    user.open_file(photo_folder / "images/case0.png")
+    user.drop(photo_folder / "masks/case0.png")
+    user.wait(lambda: user.layer)
+    assert np.array_equal(user.layer.data, open_mask(photo_folder / "masks/case0.png").labels)
+
+
 @pytest.mark.parametrize("docked", [True, False])
 def test_a_hand_made_layer_is_saved_on_its_images_grid(user, ct, tmp_path, docked):
     if not docked:

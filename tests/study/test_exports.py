@@ -99,6 +99,16 @@ def test_a_scale_belongs_to_its_photo_and_is_kept(sit, photos, tmp_path):
     assert (second["area_mm2"], second["pixel_mm"], float(second["area_px2"]) > 0) == ("", "", True)
 
 
+def test_training_on_a_study_uses_its_reviewed_cases(sit, photos, slimseg, tmp_path):
+    sitting = sit(photos)
+    sitting.statuses()
+    command = "train", photos, "-o", tmp_path / "mine", "--from", "skin-nmode", "--set", "steps=1"
+    assert "no reviewed case" in slimseg(*command)[2]
+    sitting.accept(), sitting.accept(), sitting.statuses()
+    assert slimseg(*command)[0] == 0
+    assert load_model(tmp_path / "mine").card.data.startswith("2 photos")
+
+
 def test_measuring_a_data_set_writes_nothing(photo_folder, slimseg):
     save_mask(Mask(np.zeros((150, 200), np.uint8)), photo_folder / "masks/case0.png", overwrite=True)
     before = sorted(photo_folder.rglob("*"))

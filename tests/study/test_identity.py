@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import PIL.Image
 import pytest
@@ -110,6 +111,29 @@ def test_work_on_a_changed_or_missing_image_is_listed_and_can_be_relinked(sit, p
     (photos.parent / "away.png").rename(photos / "back.png")
     assert same(reviewed(photos), {"back": masks["case1"]})
     assert Study.open(photos).unlinked() == []
+
+
+def test_work_is_relinked_to_a_scan_whose_header_was_mended(sit, scans):
+    masks = review(sit(scans), "a")
+    scan = nibabel.load(scans / "a.nii.gz")
+    nibabel.save(nibabel.Nifti1Image(np.asarray(scan.dataobj), scan.affine * (1, 1, 1.5, 1)), scans / "a.nii.gz")
+    sitting = sit(scans)
+    sitting.go_to("a")
+    sitting.do(sitting.review.bulk.relink, *sitting.review.study.unlinked())
+    assert np.array_equal(sitting.labels, masks["a"])
+
+
+@pytest.mark.parametrize("heights", [[0, -3, -6, -9], [0, -3, -9, -12]], ids=["tilted", "tilted with a gap"])
+def test_a_tilted_series_is_reviewed_and_opens_again(sit, tmp_path, ct, heights):
+    write_series(
+        tmp_path / "study/a", ct.voxels[10:14], axial(heights), cosines=(1, 0, 0, 0, 0.96, 0.28), spacing=(3, 3)
+    )
+    sitting = sit(tmp_path / "study")
+    sitting.statuses()
+    assert not sitting.case.work.is_outdated()
+    masks = review(sitting, "a")
+    assert same(reviewed(tmp_path / "study"), masks)
+    assert Study.open(tmp_path / "study").unlinked() == []
 
 
 def test_images_that_differ_only_where_the_listing_does_not_look(sit, tmp_path, lesion):

@@ -72,15 +72,13 @@ def _score_all(predicted: Path, reference: Path, groups: dict[str, list[int]]) -
 def _masks_of_study(path: Path, *, only_reviewed: bool) -> "MaskSet | None":
     """None where the path is no study, or is a data set in whose study there is nothing to score yet."""
     from napari_slimseg.analysis.evaluation import Labelled, MaskSet
-    from napari_slimseg.formats.names import STUDY_FOLDER
     from napari_slimseg.formats.pairing import Place
     from napari_slimseg.study.layout import Layout
     from napari_slimseg.study.record import ACCEPTED
     from napari_slimseg.study.study import Study
 
-    folders = (path, path / STUDY_FOLDER, *([path.parent] if path.name == "masks" else []))
-    folder = next((folder for folder in folders if Layout(folder).exists()), None)
-    if folder is None:
+    folder = path.parent if path.name == "masks" and Layout(path.parent).exists() else path
+    if Layout.find(folder) is None:
         return None
     study = Study.open(folder, create=False)
     statuses = ACCEPTED if only_reviewed else (*ACCEPTED, "predicted", "edited")

@@ -10,19 +10,20 @@ from typer import Argument, Option
 
 from napari_slimseg.analysis.tables import Row, to_csv
 from napari_slimseg.cli.terminal import Device, complain, printable, progress_bar, show_rows
-from napari_slimseg.errors import SlimSegError
+from napari_slimseg.errors import FileError, SlimSegError
 
 if TYPE_CHECKING:
     from napari_slimseg.analysis.scores import Summary
     from napari_slimseg.jobs import Job, Progress, T
     from napari_slimseg.models.model import Model
+    from napari_slimseg.training.examples import Case
 
 _STEPS_TO_AVERAGE = 50
 _GRID_SETTINGS = {"architecture", "size", "pixel_mm", "window", "full_range", "slice_mm", "context_mm"}
 
 
 def train(
-    dataset: Annotated[Path, Argument(help="A Decathlon or nnU-Net folder, or one with images/ and masks/.")],
+    dataset: Annotated[Path, Argument(help="A Decathlon or nnU-Net folder, one with images/ and masks/, or a study.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The new model's folder.")],
     parent: Annotated[str | None, Option("--from", metavar="M", help="Fine-tune this model.")] = None,
     recipe: Annotated[str | None, Option(help="A named way to train. Default: the one for the images.")] = None,
@@ -37,18 +38,16 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train or fine-tune a model. Repeat the command to resume after an interruption."""
-    from napari_slimseg.formats.datasets import read_dataset
     from napari_slimseg.models.store import load_model
     from napari_slimseg.networks.architectures import Architecture, find_architecture
     from napari_slimseg.training.recipes import Recipe, default_recipe, find_recipe
     from napari_slimseg.training.request import Request
 
-    data = read_dataset(dataset)
+    cases, kind = _cases_in(dataset)
     changes = dict(map(_setting, settings or ())) | ({"architecture": architecture} if architecture else {})
     of_recipe: dict[str, Any] = {key: changes.pop(key) for key in list(changes) if key in Recipe.model_fields}
     if minutes is not None:
         of_recipe = {"minutes": minutes} | of_recipe
-    kind = data.cases[0].image.kind
     base = find_recipe(recipe) if recipe else default_recipe(kind, fine_tuning=bool(parent))
     if parent and (fixed := [*changes, *(of_recipe.keys() & _GRID_SETTINGS)]):
         raise SlimSegError(f"{fixed[0]} is no setting that fine-tuning can change; leave out it or --from.")
@@ -74,11 +73,30 @@ def train(
 
     keep_freed_memory()
     request = replace(request, validate=() if validate == ["none"] else validate, command=shlex.join(words))
-    cases = [partial(data.open, case) for case in data.cases]
     if request.recipe.protocol == "holdout":
         _report_model(_watched(training(request, cases)))
     else:
         _report_runs(_watched(cross_validating(request, cases)), output)
+
+
+def _cases_in(folder: Path) -> tuple[list["Case"], str]:
+    """A study's reviewed cases, or else a data set's, and their kind. Opening a data set as a study changes nothing."""
+    from napari_slimseg.formats.datasets import read_dataset
+    from napari_slimseg.study.layout import Layout
+    from napari_slimseg.study.study import Study
+
+    if Layout.find(folder):
+        study = Study.open(folder, create=False)
+        reviewed = study.reviewed()
+        is_data_set = not Layout(folder).exists() and any(case.masks for case in study.dataset.cases)
+        if is_data_set and reviewed:
+            complain(f"Note: The data set's own masks are used. For the reviewed ones, give {study.layout.folder}.")
+        elif not is_data_set:
+            if not reviewed:
+                raise FileError(folder, "has no reviewed case to learn from; accept some in slimseg view")
+            return [partial(study.lesson, entry.name) for entry in reviewed], str(reviewed[0].kind)
+    data = read_dataset(folder)
+    return [partial(data.open, case) for case in data.cases], data.cases[0].image.kind
 
 
 def _setting(text: str) -> tuple[str, object]:

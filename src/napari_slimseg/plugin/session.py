@@ -1,12 +1,15 @@
 """A viewer's workbench. It lives as long as the window, so closing the dock loses nothing and holds nothing back."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QApplication, QMessageBox
 
-from napari_slimseg.formats.guessing import is_ours, is_study
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.formats.guessing import is_mask, is_ours, is_study
 from napari_slimseg.plugin.napari_adapter import canvas_widget, main_window, viewer_widget
 from napari_slimseg.plugin.readers import read
 from napari_slimseg.plugin.samples import SAMPLE_CT
@@ -64,15 +67,20 @@ class Session(QObject):
         elif event.type() == QEvent.Type.Close and not self._has_ended and not self._confirm_quitting():
             event.ignore()
             return True
-        return event.type() == QEvent.Type.Drop and self._take_folder(event)
+        return event.type() == QEvent.Type.Drop and self._take_drop(event)
 
-    def _take_folder(self, event: QEvent) -> bool:
-        """napari picks readers by a file's ending, so it would offer us either every folder or none."""
+    def _take_drop(self, event: QEvent) -> bool:
+        """napari picks readers by a file's ending, so it would offer us either every folder and PNG or none."""
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls()]
-        if len(paths) != 1 or not paths[0].is_dir() or not is_ours(paths[0]):
+        if len(paths) != 1 or not is_ours(paths[0]):
             return False
-        self.bench.attempt(lambda: self.open_path(paths[0]))
-        return True
+        path = paths[0]
+        has_photo = self.stage.image_layer is not None and self.bench.kind == "photo"
+        with suppress(SlimSegError):
+            if path.is_dir() or (has_photo and is_mask(path)):
+                self.bench.tasks.post(partial(self.open_path, path))
+                return True
+        return False
 
     def _confirm_quitting(self) -> bool:
         unsaved = self.bench.save_all()

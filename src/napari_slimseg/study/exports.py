@@ -142,7 +142,7 @@ def exporting_nnunet(study: Study, folder: Path) -> Job[Export[int]]:
 
 def _reviewed_classes(study: Study) -> ClassTable:
     """Those that any reviewed case was looked at for, or holds."""
-    entries = [entry for entry in study.entries.values() if _is_accepted(entry)]
+    entries = study.reviewed()
     kind, *other_kinds = {entry.kind for entry in entries if entry.kind}
     if other_kinds:
         raise SlimSegError("An nnU-Net data set holds either scans or photos; keep them in two studies.")

@@ -19,19 +19,26 @@ class Layout:
     folder: Path
 
     @classmethod
-    def for_images(cls, images: Path) -> "Layout":
+    def find(cls, path: Path) -> "Layout | None":
+        """The study that this folder is, or that its images have."""
+        path = path.resolve()
+        return next((layout for layout in (cls(path), *cls._places_for(path)) if layout.exists()), None)
+
+    @classmethod
+    def new(cls, images: Path) -> "Layout":
         """Beside the images, so that both move together; for a read-only drive, in the user's own folder."""
-        beside = cls(images / STUDY_FOLDER)
-        place = hashlib.sha256(os.fsencode(images)).hexdigest()[:8]
-        elsewhere = cls(user_folder() / "studies" / f"{images.name}-{place}")
-        if elsewhere.exists() and not beside.exists():
-            return elsewhere
+        beside, elsewhere = cls._places_for(images)
         with suppress(OSError):
             if not beside.folder.exists():
                 beside.folder.mkdir()
                 beside.folder.rmdir()
             return beside
         return elsewhere
+
+    @classmethod
+    def _places_for(cls, images: Path) -> tuple["Layout", "Layout"]:
+        place = hashlib.sha256(os.fsencode(images)).hexdigest()[:8]
+        return cls(images / STUDY_FOLDER), cls(user_folder() / "studies" / f"{images.name}-{place}")
 
     def exists(self) -> bool:
         return os.path.isfile(self.index)  # noqa: PTH113 (Path raises in a folder that may not be read)

@@ -12,6 +12,7 @@ from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.importing import imported
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.datasets import Case, Dataset, find_cases
+from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.image import Kind
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
@@ -21,7 +22,7 @@ from napari_slimseg.study.index import Index, IndexFile, StudySchemaKeeper
 from napari_slimseg.study.layout import Layout
 from napari_slimseg.study.linking import Links, Unlinked
 from napari_slimseg.study.protocol import find_model, first_protocol, keep_model
-from napari_slimseg.study.record import Status
+from napari_slimseg.study.record import ACCEPTED, Status
 from napari_slimseg.study.slot import Slot, Stored
 from napari_slimseg.study.work import Work, read_annotation
 
@@ -101,7 +102,7 @@ class Study:
             The protocol for each kind of image, if the study has none yet. By default, the best shipped model.
         """
         path = path.resolve()
-        layout = Layout(path) if Layout(path).exists() else Layout.for_images(path)
+        layout = Layout.find(path) or Layout.new(path)
         fresh = Index(images=".." if layout.folder.parent == path else str(path))
         index = IndexFile(layout.index, fresh, writable=create)
         images = (layout.folder / index.content.images).resolve() if layout.folder == path else path
@@ -272,6 +273,14 @@ class Study:
         else:
             annotation = Annotation.blank(image, keeper)
         return StudyWork(self, entry, annotation, stored, found)
+
+    def reviewed(self, kind: Kind | None = None) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.status in ACCEPTED and kind in (None, entry.kind)]
+
+    def lesson(self, name: str) -> tuple[Image, Mask]:
+        """A case for training."""
+        annotation = self.open_work(name).annotation
+        return annotation.image, annotation.lesson()
 
     def catching_up(self) -> Job[None]:
         """Rewrite the masks whose files name or number a class otherwise than the protocol does.

@@ -1,6 +1,7 @@
 """One image's annotation and notes, on their way from and to a slot."""
 
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,14 @@ from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.provenance import Standing
 from napari_slimseg.editing.schema import SchemaKeeper
 from napari_slimseg.editing.snapshot import Snapshot
-from napari_slimseg.errors import FileError
+from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats import open_mask, save_mask
 from napari_slimseg.formats.names import usual_ending
 from napari_slimseg.formats.saving import encode_mask
 from napari_slimseg.formats.volume import reading
 from napari_slimseg.images import ClassTable, Image, Mask, Scan
 from napari_slimseg.images.classes import covering, is_unnamed
+from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.documents import write_document
 from napari_slimseg.study.fingerprint import Fingerprint
 from napari_slimseg.study.record import Notes, Record, State, Status, labels_checksum
@@ -164,6 +166,22 @@ def read_annotation(slot: Slot, stored: Stored, image: Image, keeper: SchemaKeep
         raise FileError(slot.base, "does not fit this image, or was changed just now; open it again")
     with reading(slot.record_path):
         return _as_it_was(image, mask, state, keeper)
+
+
+def read_for_another_image(slot: Slot, stored: Stored, image: Image, keeper: SchemaKeeper) -> Annotation:
+    """For relinking. Where the mask must be placed anew, only its labels carry over, as imported.
+
+    A scan whose header has been mended still has the same voxels, so there they go by index.
+    """
+    with suppress(SlimSegError), holding_notices():
+        return read_annotation(slot, stored, image, keeper)
+    path = slot.existing_mask() or slot.mask_path(image.kind)
+    mask, ours = open_mask(path), image.geometry
+    if mask.geometry and ours and mask.geometry.stored_shape == ours.stored_shape:
+        mask = Mask(ours.upright(mask.geometry.as_stored(mask.labels)), mask.classes, ours)
+    else:
+        mask = open_mask(path, image)
+    return Annotation.imported(image, replace(mask, classes=_names_for(mask, stored.state, keeper)), keeper)
 
 
 def _as_it_was(image: Image, mask: Mask, state: State, keeper: SchemaKeeper) -> Annotation:

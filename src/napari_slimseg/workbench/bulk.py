@@ -22,7 +22,7 @@ from napari_slimseg.study.linking import Unlinked
 from napari_slimseg.study.record import FINISHED
 from napari_slimseg.study.slot import InUseError, Stored
 from napari_slimseg.study.study import Study, StudyWork
-from napari_slimseg.study.work import read_annotation
+from napari_slimseg.study.work import read_for_another_image
 from napari_slimseg.workbench.case import unflipped
 from napari_slimseg.workbench.segmenter import Proposal
 from napari_slimseg.workbench.tasks import as_job
@@ -184,7 +184,7 @@ class Bulk:
             )
             self._bench.say(f"The work on {work.name} now lies on {case.name}. Check it; undo takes it off again.")
 
-        job = as_job(partial(read_annotation, work.slot, work.stored, image, keeper), "Relinking")
+        job = as_job(partial(read_for_another_image, work.slot, work.stored, image, keeper), "Relinking")
         self._bench.tasks.start(case, "segment", job, lay)
 
     def discard(self, work: Unlinked) -> None:

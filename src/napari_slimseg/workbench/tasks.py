@@ -95,6 +95,7 @@ class Tasks:
             try:
                 self._calls.get()()
             except Exception as error:
+                self.wake()  # Reporting may raise, and the other calls must still be made.
                 self._report(error)
 
     def wait(self) -> None:

@@ -25,8 +25,6 @@ from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model
 from napari_slimseg.networks.architectures import Architecture
-from napari_slimseg.study.record import ACCEPTED
-from napari_slimseg.study.study import Study
 from napari_slimseg.training.examples import Case as Lesson
 from napari_slimseg.training.request import Request
 from napari_slimseg.workbench.case import Case
@@ -156,14 +154,12 @@ class Teaching:
 
         def reviewed() -> list[str]:
             study.relist()
-            return [entry.name for entry in study.entries.values() if entry.kind == kind and entry.status in ACCEPTED]
+            return [entry.name for entry in study.reviewed(kind)]
 
         def train(names: list[str]) -> None:
             if not names:
                 raise SlimSegError("No case is reviewed yet; accept some first.")
-            self._train(
-                [partial(_reviewed_lesson, study, name) for name in names], kind, [study.keeper(kind).schema], study
-            )
+            self._train([partial(study.lesson, name) for name in names], kind, [study.keeper(kind).schema], study)
 
         review.bulk.run("list reviewed", lambda: as_job(reviewed, "Listing the cases"), train)
 
@@ -317,10 +313,6 @@ def _lesson(annotation: Annotation) -> tuple[Image, Mask]:
     while (snapshot := annotation.snapshot()) is None:
         time.sleep(_CURVE_SECONDS)
     return annotation.image, snapshot.lesson()
-
-
-def _reviewed_lesson(study: Study, name: str) -> tuple[Image, Mask]:
-    return _lesson(study.open_work(name).annotation)
 
 
 def _with_renamed_classes(model: Model, schemas: Sequence[Schema]) -> Model:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from qtpy.QtWidgets import QMessageBox
+from qtpy.QtWidgets import QMessageBox, QSizePolicy
 
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, Picker, row, text_label
 from napari_slimseg.plugin.panels.worklist_table import Worklist
@@ -39,7 +39,8 @@ class StudyPanel(Panel):
         self.search = self.text_field("Search names and comments", lambda _: self._filter())
         self.status = self.picker(lambda _: self._filter(), "List only the cases of one status")
         self.status.offer([("all", None), *((status, status) for status in get_args(Status))])
-        self.status.setMinimumWidth(110)
+        self.status.setFixedWidth(110)
+        self.status.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.table = Worklist(context)
         self.summary = text_label()
         self.comment = self.text_field("Comment on this case", lambda text: self.bench.need_review().comment(text))

@@ -147,7 +147,7 @@ class Worklist(QTableView):
         header = self.horizontalHeader()
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         header.resizeSection(1, 78)
-        header.resizeSection(2, 50)
+        header.resizeSection(2, 62)
         review.queue.changed.connect(self._rearrange)
         review.changed.connect(self._refresh)
         self._rearrange()
