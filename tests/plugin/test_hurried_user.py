@@ -129,6 +129,9 @@ def test_a_held_or_doubled_key_accepts_one_case_and_undo_takes_it_back(user, pho
     user.xdotool("key", "--delay", 120, "n", "n")
     user.wait()
     assert user.statuses()[:4] == ["reviewed", "reviewed", "predicted", "new"]
+    user.layer.paint((3, 3), 1)
+    user.xdotool("keydown", "ctrl+z", "sleep", 1.2, "keyup", "ctrl+z")
+    assert (review.position, user.layer.data[3, 3]) == ("case2", 0)
     user.press("ctrl+z")
     assert review.position == "case1"
     assert user.statuses()[:3] == ["reviewed", "predicted", "predicted"]

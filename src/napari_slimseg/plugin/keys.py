@@ -29,14 +29,16 @@ class Keys(QObject):
         QApplication.instance().focusChanged.connect(self._follow_focus)
         self._follow_focus(None, QApplication.focusWidget())
 
-    def bind(self, key: str, action: Callable[[], object], *, repeats: bool = False) -> None:
-        """`key` is as napari writes it, such as "Shift-N". A held key acts once, unless it `repeats`."""
+    def bind(self, key: str, action: Callable[[], object], *, on_repeat: Callable[[], object] | None = None) -> None:
+        """`key` is as napari writes it, such as "Shift-N". A held key acts once, and then does `on_repeat`."""
         sequence = QKeySequence(key.replace("Control", "Ctrl").replace("Page", "Pg").replace("-", "+"))
         self._names[sequence.toString()] = key
 
         def act() -> None:
-            if repeats or not self._is_repeat:
+            if not self._is_repeat:
                 action()
+            elif on_repeat:
+                on_repeat()
 
         QShortcut(sequence, self._dock).activated.connect(act)
 

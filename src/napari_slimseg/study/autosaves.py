@@ -18,7 +18,8 @@ from napari_slimseg.study.migrations import common_schema
 from napari_slimseg.study.protocol import classes_of
 from napari_slimseg.study.record import Notes, Record, Whereabouts
 from napari_slimseg.study.slot import Slot, Stored
-from napari_slimseg.study.study import Study, StudyWork
+from napari_slimseg.study.study import Study
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.study.work import Work, read_annotation, write_work
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,8 @@ from napari_slimseg.formats.nnunet import DatasetWriter
 from napari_slimseg.images import ClassTable, Mask
 from napari_slimseg.jobs import Job, Progress, T, in_threads
 from napari_slimseg.study.record import ACCEPTED
-from napari_slimseg.study.study import Entry, Study, StudyWork
+from napari_slimseg.study.study import Entry, Study
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.study.thumbnails import thumbnail
 
 log = logging.getLogger(__name__)

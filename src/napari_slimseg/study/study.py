@@ -1,6 +1,5 @@
 """A folder of cases, and the work on them."""
 
-import logging
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,9 +23,10 @@ from napari_slimseg.study.linking import Links, Unlinked
 from napari_slimseg.study.protocol import find_model, first_protocol, keep_model
 from napari_slimseg.study.record import ACCEPTED, Status
 from napari_slimseg.study.slot import Slot, Stored
-from napari_slimseg.study.work import Work, read_annotation
+from napari_slimseg.study.study_work import StudyWork
+from napari_slimseg.study.work import read_annotation
 
-log = logging.getLogger(__name__)
+_NOTHING = Stored()
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,8 @@ class Study:
         return StudySchemaKeeper(self.index, kind)
 
     def model_names(self, kind: Kind) -> tuple[str, ...]:
-        return self.index.content.protocols[kind].models
+        protocol = self.index.content.protocols.get(kind)
+        return protocol.models if protocol else ()
 
     def models(self, kind: Kind) -> list[Model]:
         return [find_model(self.layout, name) for name in self.model_names(kind)]
@@ -232,7 +233,7 @@ class Study:
         names = tuple(keep_model(self.layout, model) for model in models)
         self.index.change(lambda index: index.with_protocol(kind, models=names))
 
-    def open_work(self, name: str) -> "StudyWork":
+    def open_work(self, name: str) -> StudyWork:
         """Read a case with our own mask of it, or else one that lay with the images. No mask is written or claimed."""
         work = self._read_work(name)
         if work is None or self._has_work_elsewhere(work):
@@ -242,14 +243,14 @@ class Study:
             raise FileError(self.images / name, "was moved or changed while the study was open; try again")
         return work
 
-    def _has_work_elsewhere(self, work: "StudyWork") -> bool:
+    def _has_work_elsewhere(self, work: StudyWork) -> bool:
         """Whether its image was given this name after the study was listed, and its work is still under the old one."""
         name = self.name_with_work(work.fingerprint)
         if name is None or work.stored.is_a_persons:
             return False
         return name == work.name or not self.is_at(name, work.fingerprint)
 
-    def _read_work(self, name: str) -> "StudyWork | None":
+    def _read_work(self, name: str) -> StudyWork | None:
         """None if the list is out of date."""
         entry = self.entries.get(name)
         if entry is None:
@@ -296,68 +297,3 @@ class Study:
     def _is_behind(self, entry: Entry) -> bool:
         state = entry.stored.state
         return bool(state and entry.kind and state.is_behind(self.keeper(entry.kind).schema))
-
-
-_NOTHING = Stored()
-
-
-class StudyWork(Work):
-    """The work on a case, with the `name` and `path` that it had when it was opened.
-
-    It `is_untouched` if it had no mask then: none of ours, and none that lay with the images.
-    """
-
-    def __init__(self, study: Study, entry: Entry, annotation: Annotation, stored: Stored, found: Fingerprint) -> None:
-        assert entry.case is not None
-        super().__init__(annotation, entry.slot, stored, found)
-        self.study = study
-        self.name = entry.name
-        self.path = entry.case.image.path
-        self.is_untouched = not replace(entry, stored=stored).has_mask
-
-    def claim_unless_changed(self) -> bool:
-        """Claim the case, if neither its work nor its image has changed since it was read."""
-        with self.study.writing:
-            self.claim()
-        if not self._is_as_read():
-            self.release()
-            return False
-        return True
-
-    def _is_as_read(self) -> bool:
-        return self.study.name_at(self.slot) == self.name and not self.has_moved() and self.slot.read() == self.stored
-
-    def has_moved(self) -> bool:
-        """Whether its image is no longer where the list of cases has it."""
-        return not self.study.is_at(self.study.name_at(self.slot) or "", self.fingerprint)
-
-    def find_image(self) -> str | None:
-        """List the study again, and return the name that its image has now."""
-        self.study.relist(thorough=True)
-        names = [self.study.name_at(self.slot) or "", *self.study.entries]
-        return next((name for name in names if self.study.is_at(name, self.fingerprint)), None)
-
-    def save_unless_changed(self) -> None:
-        """For a job that worked on a copy: whatever a person has done to the case meanwhile goes first."""
-        with self.study.writing:
-            if self.claim_unless_changed():
-                try:
-                    self.save()
-                finally:
-                    self.release()
-
-    def save(self) -> None:
-        super().save()
-        self.study.refresh(self.slot)
-
-    def _prepare_to_save(self) -> None:
-        self.study.index.flush()
-        self.claim()
-
-    def _make_way(self) -> None:
-        stored = self.slot.read()
-        aside = self.study.layout.set_aside(self.slot)
-        self.study.add_unlinked(Unlinked(self.name, aside, stored, "it was changed elsewhere while the case was open"))
-        log.warning(
-            "The mask of %s was changed elsewhere while it was open. That version is kept as unlinked work.", self.name
-        )

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.study.autosaves import Rescue
-from napari_slimseg.study.study import StudyWork
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.study.work import Work
 from napari_slimseg.workbench.tasks import Threads
 

@@ -20,7 +20,8 @@ from napari_slimseg.models.store import installed_models
 from napari_slimseg.notices import showing_notices
 from napari_slimseg.study.autosaves import LoneWork
 from napari_slimseg.study.recent import remember_study
-from napari_slimseg.study.study import Study, StudyWork
+from napari_slimseg.study.study import Study
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.classes import Classes
 from napari_slimseg.workbench.files import Files
@@ -152,7 +153,7 @@ class Workbench:
         """The installed models, with a study's own copies in place of those of the same name."""
         models = installed_models()
         for kind in _KINDS:
-            with suppress(SlimSegError, KeyError):
+            with suppress(SlimSegError):
                 models += self.choice.models(kind)
         return list({model.name: model for model in models}.values())
 
@@ -255,9 +256,13 @@ class Workbench:
 
     def undo(self) -> None:
         """Take back the last edit or, on a case that an acceptance has just led to, that acceptance."""
-        case = self.need_case()
+        self.need_case()
         if not (self.review and self.review.take_back_verdict()):
-            case.annotation.undo()
+            self.undo_edit()
+
+    def undo_edit(self) -> None:
+        """For a held key, which must not run on into another case."""
+        self.need_case().annotation.undo()
 
     def redo(self) -> None:
         self.need_case().annotation.redo()

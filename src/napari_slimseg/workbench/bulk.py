@@ -21,7 +21,8 @@ from napari_slimseg.study import exports
 from napari_slimseg.study.linking import Unlinked
 from napari_slimseg.study.record import FINISHED
 from napari_slimseg.study.slot import InUseError, Stored
-from napari_slimseg.study.study import Study, StudyWork
+from napari_slimseg.study.study import Study
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.study.work import read_for_another_image
 from napari_slimseg.workbench.case import unflipped
 from napari_slimseg.workbench.segmenter import Proposal

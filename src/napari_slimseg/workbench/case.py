@@ -16,7 +16,7 @@ from napari_slimseg.images import Image, Scan
 from napari_slimseg.images.mask import as_labels
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.study.autosaves import LoneWork
-from napari_slimseg.study.study import StudyWork
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.workbench.autosave import Autosave
 from napari_slimseg.workbench.tasks import Tasks
 

@@ -12,7 +12,8 @@ from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.segmenting import Options
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.notices import holding_notices
-from napari_slimseg.study.study import Study, StudyWork
+from napari_slimseg.study.study import Study
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.workbench.segmenter import finding_probabilities, proposing
 from napari_slimseg.workbench.tasks import Task, Tasks
 

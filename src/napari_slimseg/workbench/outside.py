@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.study.study import StudyWork
+from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.tasks import as_job
 

@@ -11,15 +11,12 @@ from typing import TYPE_CHECKING
 from psygnal import Signal
 
 from napari_slimseg.errors import SlimSegError, UnsuitableImageError
-from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.study.fingerprint import Fingerprint
 from napari_slimseg.study.record import FINISHED, Status
-from napari_slimseg.study.slot import InUseError
-from napari_slimseg.study.study import Study, StudyWork
+from napari_slimseg.study.study import Study
 from napari_slimseg.workbench.bulk import Bulk
 from napari_slimseg.workbench.case import Case
-from napari_slimseg.workbench.histories import Histories
-from napari_slimseg.workbench.loading import Loaded, Prefetcher, claiming
+from napari_slimseg.workbench.opener import Arrival, Opener
 from napari_slimseg.workbench.outside import Lookout
 from napari_slimseg.workbench.queue import Queue
 from napari_slimseg.workbench.segmenter import look_at_the_labels
@@ -27,9 +24,6 @@ from napari_slimseg.workbench.tasks import as_job
 
 if TYPE_CHECKING:
     from napari_slimseg.workbench.bench import Workbench
-
-# Each holds its image and mask in memory.
-_MOST_UNSAVED_CASES = 8
 
 Then = Callable[[Case], object]
 
@@ -55,8 +49,6 @@ class Review:
         The study's open case, which need not be the one in hand.
     position
         The name of the case that is open or was open last.
-    opening
-        The name of the case that is on its way.
     changed
         A status, the open case or the unlinked work may have changed.
     """
@@ -70,14 +62,18 @@ class Review:
         self.lookout = Lookout(bench, self)
         self.case: Case | None = None
         self.position: str | None = None
-        self.opening: str | None = None
         self._bench = bench
-        self._prefetcher = Prefetcher(study, bench.tasks)
-        self._histories = Histories()
+        self._opener = Opener(bench, study)
         self._verdict: _Verdict | None = None
         self._has_protocol_edits = False
         self.queue.changed.connect(self._prepare_next)
+        self._opener.changed.connect(self._on_opener_change)
         bench.saving_changed.connect(self.refresh)
+
+    @property
+    def opening(self) -> str | None:
+        """The name of the case that is on its way."""
+        return self._opener.opening
 
     def resume(self) -> None:
         """Go to where the user left off, or else to the first case that waits."""
@@ -87,7 +83,8 @@ class Review:
 
     def go_to(self, name: str, then: Then | None = None) -> None:
         self._verdict = None
-        self._open([name], then)
+        if then or name != self.opening:
+            self._open([name], then)
 
     def next(self) -> None:
         self._step(self.queue.after(self.opening or self.position))
@@ -145,7 +142,7 @@ class Review:
             self.changed.emit()
 
         if not verdict.has_moved_on:
-            self._stop_opening()
+            self._opener.stop()
             revert(case)
         else:
             self._open([self.study.name_with_work(verdict.fingerprint) or verdict.name], revert)
@@ -174,7 +171,8 @@ class Review:
 
     def counts(self) -> Counter[Status]:
         counts = Counter(entry.status for entry in self.study.entries.values())
-        for name in self._names_in_memory():
+        in_memory = {self.study.name_at(case.work.slot) for case in self._bench.cases + self._bench.leaving}
+        for name in filter(None, in_memory):
             counts[self.study.entries[name].status] -= 1
             counts[self.status_of(name)] += 1
         return +counts
@@ -199,13 +197,12 @@ class Review:
 
     def note_closed(self, case: Case) -> None:
         if case is self.case:
-            assert isinstance(case.work, StudyWork)
-            self._histories.keep(case.work)
+            self._opener.histories.keep(case.work)
             self.case = None
 
     def close(self) -> None:
-        self._stop_opening()
-        self._prefetcher.stop()
+        self._opener.stop()
+        self._opener.prefetcher.stop()
         self._bench.tasks.cancel(self.bulk)
         self._bench.saving_changed.disconnect(self.refresh)
         if self.case:
@@ -257,125 +254,37 @@ class Review:
 
     def _prepare_next(self) -> None:
         if self.case and not self.opening:
-            self._prefetcher.prepare(self._waiting(), self._bench.options)
-
-    def _cases_in_memory(self) -> list[Case]:
-        """Those of this study that are open, or closed but not saved yet."""
-        cases = self._bench.cases + self._bench.leaving
-        return [
-            case
-            for case in cases
-            if isinstance(case.work, StudyWork) and case.work.slot.base.is_relative_to(self.study.layout.folder)
-        ]
-
-    def _names_in_memory(self) -> set[str]:
-        return {name for case in self._cases_in_memory() if (name := self.study.name_at(case.work.slot))}
+            self._opener.prefetcher.prepare(self._waiting(), self._bench.options)
 
     def _in_memory(self, name: str) -> Case | None:
         cases = self._bench.cases + self._bench.leaving
         return next((case for case in cases if self.study.name_at(case.work.slot) == name), None)
 
-    def _stop_opening(self) -> None:
-        self._bench.tasks.cancel(self, "open")
-        self._prefetcher.forget_taker()
-        self.opening = None
+    def _open(self, names: Iterable[str], then: Then | None = None) -> None:
+        self._opener.open(names, partial(self._arrive, then))
 
-    def _open(self, names: Iterable[str], then: Then | None = None, passed_over: str = "") -> None:
-        """Open the first of these that opens: one bad file, or one that another window has, stops nothing."""
-        rest = iter(names)
-        if (name := next(rest, None)) is None:
-            return
-        if self._bench.case:
-            self._bench.case.commit_stroke()
-        self._stop_opening()
-        if len(self._bench.unsaved()) >= _MOST_UNSAVED_CASES and not self._in_memory(name):
-            raise SlimSegError("Too many cases are not saved to open another; make room on the study's disk first.")
-        in_memory = self._cases_in_memory()
+    def _on_opener_change(self) -> None:
+        self._prepare_next()
+        self.refresh()
 
-        def failed(error: Exception) -> None:
-            self.opening = None
-            if isinstance(error, SlimSegError) and not isinstance(error, InUseError) and name in self.study.entries:
-                self.study.note_failure(name, str(error))
-            self.refresh()
-            self._bench.report(error)
-            self._open(rest, then, f"{name} was passed over: {error}")
-
-        def start(prepared: Loaded | None) -> None:
-            task = self._bench.tasks.start(
-                self,
-                "open",
-                self._opening(name, in_memory, prepared),
-                partial(self._arrive, name, then, passed_over),
-                failed=failed,
-                ended=lambda: self._on_open_ended(task.cancelled.is_set()),
-                dropped=_release,
-            )
-
-        self.opening = name
-        self._prefetcher.take(name, start, self._stop_opening)
-        self.changed.emit()
-
-    def _on_open_ended(self, cancelled: bool) -> None:
-        if cancelled and not self._bench.tasks.find(self, "open") and not self._prefetcher.has_taker:
-            self.opening = None
-            self._prepare_next()
-            self.changed.emit()
-
-    def _opening(self, name: str, in_memory: Sequence[Case], prepared: Loaded | None) -> Job[Case | Loaded]:
-        """A case that is open under another name, or was left and still cannot be saved, comes from memory."""
-        yield Progress(f"Opening {name}", 0)
-        study = self.study
-        for case in in_memory:
-            work = case.work
-            assert isinstance(work, StudyWork)
-            has_moved = work.has_moved()
-            if has_moved:
-                case.autosave.flush()
-                study.relist(thorough=True)
-            is_wanted = study.name_at(work.slot) == name or (has_moved and study.is_at(name, work.fingerprint))
-            if (
-                is_wanted
-                and (not case.autosave.flush() or not case.autosave.is_done)
-                and study.is_at(name, work.fingerprint)
-            ):
-                return case
-        return (yield from claiming(study, name, self._bench.options, prepared))
-
-    def _arrive(self, name: str, then: Then | None, passed_over: str, opened: Case | Loaded) -> None:
-        bench = self._bench
-        if isinstance(opened, Case):
-            if not opened.autosave.reopen():  # It got saved at the last moment.
-                self._open([name], then)
-                return
-            bench.leaving = [case for case in bench.leaving if case is not opened]
-            case, loaded = opened, None
-        else:
-            case, loaded = bench.new_case(opened.work), opened
-            case.predictions = loaded.predictions
-            case.objection = str(loaded.objection or "")
-            self._histories.give_back(loaded.work)
-        self.opening = None
+    def _arrive(self, then: Then | None, arrival: Arrival) -> None:
+        bench, case, loaded = self._bench, arrival.case, arrival.loaded
         left = None if self.case is case else self.case
         if left:
             self.note_closed(left)
         self.case = case
-        self.position = name
+        self.position = arrival.name
         bench.show(case, instead_of=left)
         if loaded:
             look_at_the_labels(case)
         may_force = loaded and isinstance(loaded.objection, UnsuitableImageError)
         anyway = {"Run anyway": partial(bench.segmenter.segment, force=True)} if may_force else None
-        bench.say(" ".join([passed_over, *(loaded.notices if loaded else ()), case.objection]).strip(), anyway)
-        if then:
-            then(case)
+        bench.say(" ".join([arrival.passed_over, *(loaded.notices if loaded else ()), case.objection]).strip(), anyway)
         if case.annotation.standing.models and not case.annotation.standing.accepted:
             with suppress(SlimSegError):
                 bench.segmenter.with_probabilities(case, lambda: None, quiet=True)
-        bench.tasks.start(self, "remember", as_job(partial(self.study.note_opened, name)), quiet=True)
+        bench.tasks.start(self, "remember", as_job(partial(self.study.note_opened, arrival.name)), quiet=True)
         self._prepare_next()
+        if then:
+            then(case)
         self.refresh()
-
-
-def _release(opened: Case | Loaded) -> None:
-    if isinstance(opened, Loaded):
-        opened.work.release()

@@ -62,11 +62,12 @@ class CorrectPanel(Panel):
             self.review,
         )
         for key, step in ((",", -_THRESHOLD_STEP), (".", _THRESHOLD_STEP)):
-            self.bind(key, partial(self._nudge_threshold, step), repeats=True)
+            nudge = partial(self._nudge_threshold, step)
+            self.bind(key, nudge, on_repeat=nudge)
         for key, mode in PAINT_MODES.items():
             self.bind(key, partial(self._set_mode, mode))
-        self.bind("Control-Z", self.bench.undo, repeats=True)
-        self.bind("Control-Shift-Z", self.bench.redo, repeats=True)
+        self.bind("Control-Z", self.bench.undo, on_repeat=self.bench.undo_edit)
+        self.bind("Control-Shift-Z", self.bench.redo, on_repeat=self.bench.redo)
         for control in (self.smart, self.limited, self.lowest, self.highest, self.radius):
             control.changed.connect(self._set_tools)
         self.brush_size.changed.connect(self._set_brush_size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -175,8 +176,10 @@ class Panel(QWidget):
         if key:
             self.context.keys.bind(key, control.native.click)
 
-    def bind(self, key: str, command: Command, *, repeats: bool = False) -> None:
-        self.context.keys.bind(key, lambda: self.run(command), repeats=repeats)
+    def bind(self, key: str, command: Command, *, on_repeat: Command | None = None) -> None:
+        self.context.keys.bind(
+            key, partial(self.run, command), on_repeat=partial(self.run, on_repeat) if on_repeat else None
+        )
 
     def ask_file(self, title: str, endings: Sequence[str]) -> Path | None:
         patterns = " ".join(f"*{ending}" for ending in endings)
