@@ -91,6 +91,7 @@ class AnySitting(RuleBasedStateMachine):
         self.expected = [Expected() for _ in PICTURES]
         self.at_step = [{} for _ in PICTURES]
         self.becomes, self.earlier_becomes = {}, []
+        self.edited_outside = set()
         self.new_names = (f"name{number}" for number in range(1000))
         self.start()
 
@@ -324,7 +325,7 @@ class AnySitting(RuleBasedStateMachine):
         PIL.Image.fromarray(labels).save(path)
         self.expected[number] = Expected(dict(enumerate(labels.ravel().tolist())))
         self.at_step[number] = {}
-        self.was_edited_outside = {*getattr(self, "was_edited_outside", ()), number}
+        self.edited_outside.add(number)
         self.come_to_rest()
 
     @rule()
@@ -357,7 +358,7 @@ class AnySitting(RuleBasedStateMachine):
 
     def check(self, number, labels, accepted):
         wanted = self.expected_labels(number)
-        if number in getattr(self, "was_edited_outside", ()):
+        if number in self.edited_outside:
             # An imported mask's background is the model's to fill, if the user asks for it.
             labels = np.where((wanted == 0) & (predicted(PICTURES[number]) == 1), 0, labels)
         assert labels.tolist() == wanted.tolist()

@@ -138,6 +138,8 @@ class Segmenter:
     def flip(self, axis: int) -> None:
         """Mend a scan whose header is wrong about one upright axis."""
         case = self._bench.need_case()
+        if case.image.kind != "scan":
+            raise SlimSegError("Only a scan can be flipped.")
         self._bench.tasks.cancel(case)
         case.predictions = ()
         case.annotation.flip(axis)
