@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -36,18 +35,6 @@ def finish(job: Job[T], watch: Callable[[Progress], object] = lambda _: None) ->
         return result
     finally:
         job.close()
-
-
-def as_part(job: Job[T], overall: Progress) -> Job[T]:
-    """Run a job within a larger one: it can be stopped as often, but reports the larger one's progress."""
-    with closing(job):
-        while True:
-            try:
-                next(job)
-            except StopIteration as stop:
-                result: T = stop.value
-                return result
-            yield overall
 
 
 def runs_of(length: int, count: int) -> list[range]:

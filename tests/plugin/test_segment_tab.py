@@ -69,7 +69,7 @@ def test_one_slice_then_the_rest_then_a_second_model(user, ct_mask):
     user.click(panel.segment_slice)
     labels = user.layer.data
     assert np.flatnonzero(labels.any((1, 2))).tolist() == [15]
-    assert dice(labels[15] == 5, ct_mask.labels[15] == 5) > 0.98
+    assert dice(labels[15] == 5, ct_mask.labels[15] == 5) > 0.95  # One slice gets no second stage.
     user.click(panel.segment)
     assert np.array_equal(labels, ct_mask.labels)
     user.pick(panel.models.pickers[1], "ct-liver-d2mlp")
