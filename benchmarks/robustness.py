@@ -59,6 +59,20 @@ def slab(scan: Scan, truth: np.ndarray) -> tuple[Scan, np.ndarray]:
     return rebuilt(scan, scan.voxels[start : start + 10]), truth[start : start + 10]
 
 
+def narrow_field(scan: Scan, truth: np.ndarray) -> tuple[Scan, np.ndarray]:
+    """Keep 20 cm around the middle of the organs."""
+    half = round(100 / scan.geometry.spacing[1])
+    middle = map(round, ndimage.center_of_mass(truth.any(0)))
+    box = (slice(None), *(slice(max(at - half, 0), at + half) for at in middle))
+    return rebuilt(scan, scan.voxels[box]), truth[box]
+
+
+def infant(scan: Scan, truth: np.ndarray) -> tuple[Scan, np.ndarray]:
+    """An adult at a newborn's size."""
+    spacing = tuple(0.35 * step for step in scan.geometry.spacing)
+    return Scan(scan.name, scan.voxels, Geometry(scan.shape, affine_from_axes("IPL", spacing))), truth
+
+
 def whole_body(scan: Scan, truth: np.ndarray) -> tuple[Scan, np.ndarray]:
     """Add a metre of thighs, made of the lowest slices, and arms beside the trunk."""
     count = round(1000 / scan.geometry.spacing[0])
@@ -141,6 +155,8 @@ ALTERATIONS = {
         "10 mm slices": lambda scan, truth: resliced(scan, truth, 10),
         "off centre": off_centre,
         "ten slices": slab,
+        "20 cm field": narrow_field,
+        "infant-sized": infant,
         "arms and legs": whole_body,
         "pelvis only": pelvis,
     },

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +27,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from napari_slimseg import open_image, save_mask, segment
 from napari_slimseg.images import Image
 from napari_slimseg.inference.cleanup import clean_up
+from napari_slimseg.inference.passes import in_one_stage, in_two_stages
 from napari_slimseg.inference.prediction import Prediction
-from napari_slimseg.inference.runtimes import runtime_for
-from napari_slimseg.jobs import in_threads, runs_of, usable_cores
+from napari_slimseg.inference.runtimes import refiner_for, runtime_for
+from napari_slimseg.jobs import finish, in_threads, runs_of, usable_cores
 from napari_slimseg.models.grid import place
 from napari_slimseg.models.store import default_model
 
@@ -59,6 +61,7 @@ def network_stages(image: Image) -> None:
         model.network()(zeros(1, grid.channels, *grid.size))
     a_plane = counter.get_total_flops() / (2 * 2000**3) * seconds(lambda: matrix @ matrix)
     prediction = Prediction.empty(image, model.card)
+    cores = usable_cores()
     planes = runs_of(1, prediction.placement.slices.cells)
 
     def resample() -> None:
@@ -69,7 +72,10 @@ def network_stages(image: Image) -> None:
         everywhere(lambda chunk: prediction.paint(chunk, labels[chunk.start : chunk.stop]), prediction.chunks())
 
     show("to the grid", resample)
-    show("network", lambda: everywhere(lambda plane: prediction.fill(runtime, plane), planes), a_plane * len(planes))
+    show("first pass, every plane", lambda: finish(in_one_stage(prediction, runtime, cores)), a_plane * len(planes))
+    if model.card.refinement:
+        both = partial(in_two_stages, prediction, model.card, runtime, refiner_for(model, "cpu"), cores)
+        show("both stages, as run", lambda: finish(both(every_plane=False)))
     show("clean-up", lambda: clean_up(prediction.probabilities.copy(), model.card))
     show("back to the image", paint)
 

@@ -16,12 +16,6 @@ def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def listing(folder):
-    return sorted(
-        path.relative_to(folder).as_posix() for path in folder.rglob("*_seg*") if ".slimseg" not in path.parts
-    )
-
-
 def test_models(slimseg):
     rows = {row["name"]: row for row in rows_of(slimseg("models", "--csv")[1])}
     assert rows["ct-liver-d2mlp"]["classes"] == "1 liver, 2 liver tumour"
@@ -45,12 +39,12 @@ def test_train_then_segment_with_the_result(photo_folder, tmp_path, slimseg):
 
 def test_fine_tune_on_an_nnunet_folder_with_an_ignore_label(tmp_path, ct_mask, slimseg):
     source = nibabel.load(SAMPLE_CT)
-    labels = np.full(source.shape, 9, np.uint8)
+    labels = np.full(source.shape, 99, np.uint8)
     labels[..., 85::6] = ct_mask.geometry.as_stored(ct_mask.labels)[..., 85::6]
     for name, image in (("imagesTr/a_0000", source), ("labelsTr/a", nibabel.Nifti1Image(labels, source.affine))):
         (tmp_path / name).parent.mkdir()
         nibabel.save(image, tmp_path / f"{name}.nii.gz")
-    names = {entry.name: entry.value for entry in ct_mask.classes} | {"background": 0, "ignore": 9}
+    names = {entry.name: entry.value for entry in ct_mask.classes} | {"background": 0, "ignore": 99}
     (tmp_path / "dataset.json").write_text(json.dumps({"labels": names}))
     status, output, _ = slimseg(
         "train", tmp_path, "-o", tmp_path / "tuned", "--from", "ct-organs-d2mlp", "--minutes", 0.02

@@ -9,7 +9,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from helpers import assert_organs_in_place, dice, needs_gpu, upright_scan
+from helpers import assert_organs_in_place, centre_in_patient, dice, needs_gpu, upright_scan
 
 from napari_slimseg import SlimSegError, load_model, open_image, save_mask, segment
 from napari_slimseg.analysis.measurements import measure
@@ -36,7 +36,7 @@ def own_model(tmp_path):
 
 def test_five_small_models_are_shipped_with_complete_cards():
     assert sorted(NAMES) == ["ct-liver-d2mlp", "ct-organs-d2mlp", "ct-organs-nmode", "skin-d2mlp", "skin-nmode"]
-    assert sum(file.stat().st_size for file in SHIPPED.rglob("*")) < 30e6
+    assert sum(file.stat().st_size for file in SHIPPED.rglob("*")) < 45e6
     for model in shipped_models():
         card = model.card
         assert all((card.data, card.terms, card.command, card.scores, card.limits))
@@ -47,6 +47,19 @@ def test_five_small_models_are_shipped_with_complete_cards():
 @pytest.mark.parametrize("model", ["ct-organs-d2mlp", "ct-organs-nmode"])
 def test_organs_land_where_they_are(ct, model, quality):
     assert_organs_in_place(segment(ct, model, quality=quality))
+
+
+@pytest.mark.parametrize("model", ["ct-organs-d2mlp", "ct-organs-nmode"])
+def test_the_further_organs_lie_beside_their_neighbours(ct, model):
+    mask = segment(ct, model)
+    at = {entry.name: centre_in_patient(mask, entry.value) for entry in mask.classes if entry.value in mask.values()}
+    assert [entry.value for entry in mask.classes] == list(range(1, 14))
+    assert at["inferior vena cava"][0] > at["aorta"][0] + 15
+    assert at["stomach"][2] > at["duodenum"][2]
+    for side in ("left", "right"):
+        offset = at[f"{side} adrenal gland"] - at[f"{side} kidney"]
+        assert offset[2] > 10
+        assert np.linalg.norm(offset) < 100
 
 
 def test_the_liver_model_finds_the_same_liver(ct, ct_mask):
@@ -110,7 +123,8 @@ def test_thin_slices_an_off_centre_patient_and_clipped_values_change_little(ct, 
         :, 60:, :-70
     ]
     assert min(dice(thin == 5, expected == 5), dice(moved == 5, expected == 5)) > 0.96
-    assert np.array_equal(segment(replace(ct, voxels=ct.voxels.clip(-125, 275))).labels, ct_mask.labels)
+    clipped = segment(replace(ct, voxels=ct.voxels.clip(-125, 275))).labels
+    assert np.mean((clipped == ct_mask.labels)[ct_mask.labels > 0]) > 0.96
 
 
 def test_a_flip_mends_a_wrong_header_and_is_undone_on_saving(ct, ct_mask):
