@@ -17,6 +17,7 @@ import cc3d
 import numpy as np
 import safetensors.torch
 from flare_teacher import OUTPUTS, Teacher
+from packs import IGNORE, TUMOUR, VALUES
 from torch import nn
 from unclipping import BTCV_WINDOW, LITS_WINDOW, new_network, train_unclipper, unclipped
 
@@ -27,12 +28,6 @@ from napari_slimseg.images import Scan
 from napari_slimseg.images.boxes import bounding_box
 from napari_slimseg.images.geometry import Geometry
 
-ORGANS = (
-    "aorta", "gallbladder", "left kidney", "right kidney", "liver", "pancreas", "spleen", "stomach",
-    "inferior vena cava", "oesophagus", "duodenum", "left adrenal gland", "right adrenal gland",
-)  # fmt: skip
-VALUES = {name: value for value, name in enumerate(ORGANS, 1)}
-IGNORE = len(ORGANS) + 1
 CHOOSE = ("btcv_0009", "btcv_0027", "lits_023", "lits_030", "lits_039", "lits_050")
 _BTCV_ORGANS = 8
 _THICKEST_SLICE_MM = 7
@@ -56,10 +51,8 @@ def with_btcv_labels(labels: np.ndarray, drawn: np.ndarray) -> np.ndarray:
 
 
 def with_lits_labels(labels: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """A tumour counts as liver."""
     labels[labels == VALUES["liver"]] = 0
-    labels[drawn > 0] = VALUES["liver"]
-    return labels
+    return np.where(drawn > 0, np.array([0, VALUES["liver"], TUMOUR], np.uint8)[drawn], labels)
 
 
 def around_the_liver(scan: Scan, drawn: np.ndarray) -> tuple[Scan, np.ndarray]:
@@ -91,7 +84,8 @@ def unclipper_for(tcia: Path, kept: Path) -> nn.Module:
 def save_case(scan: Scan, labels: np.ndarray, split: Path) -> None:
     save_plain(scan, split / "imagesTr" / f"{scan.name}.nii.gz")
     save_plain(Mask(labels, geometry=scan.geometry), split / "labelsTr" / f"{scan.name}.nii.gz")
-    (split / "dataset.json").write_text(json.dumps({"labels": {"background": 0, **VALUES, "ignore": IGNORE}}))
+    names = {"background": 0, **VALUES, "ignore": IGNORE, "liver tumour": TUMOUR}
+    (split / "dataset.json").write_text(json.dumps({"labels": names}))
     print(split.name, scan.name, scan.shape, flush=True)
 
 

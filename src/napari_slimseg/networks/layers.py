@@ -64,8 +64,22 @@ def channels_last(maps: Tensor) -> Tensor:
 def resize(maps: Tensor, size: Sequence[int], *, align_corners: bool = False) -> Tensor:
     if tuple(maps.shape[2:]) == tuple(size):
         return maps
+    if maps.is_cuda and maps.requires_grad:
+        return resize_by_products(maps, size, align_corners=align_corners)
     mode = "bilinear" if len(size) == 2 else "trilinear"
     return functional.interpolate(maps, tuple(size), mode=mode, align_corners=align_corners)
+
+
+def resize_by_products(maps: Tensor, size: Sequence[int], *, align_corners: bool = False) -> Tensor:
+    """`resize` as one matrix product for each axis. On CUDA, torch's own gradient queues up in atomic additions."""
+    maps = maps.movedim(1, -1)
+    for axis, length in reversed(list(enumerate(size, 1))):
+        identity = torch.eye(maps.shape[axis], device=maps.device)[None]
+        weights = functional.interpolate(identity, length, mode="linear", align_corners=align_corners).mT
+        lines = maps.flatten(axis + 1).flatten(0, axis - 1)
+        product = torch.bmm(weights.to(maps.dtype).expand(len(lines), -1, -1), lines)
+        maps = product.view(*maps.shape[:axis], length, *maps.shape[axis + 1 :])
+    return maps.movedim(-1, 1)
 
 
 def pad_to_multiple(images: Tensor, rows: int, columns: int) -> Tensor:

@@ -43,10 +43,12 @@ class Muon(torch.optim.Optimizer):
                 if weight.grad is not None:
                     alike[weight.flatten(1).shape].append(weight)
             for shape, weights in alike.items():
-                updates = torch.stack([self._looking_ahead(weight).flatten(1) for weight in weights])
-                for weight, direction in zip(weights, _orthogonalised(updates.to(self.precision)), strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.sub_(direction.reshape(weight.shape), alpha=group["lr"] * _ADAMW_RMS * math.sqrt(max(shape)))
+                ahead = torch.stack([self._looking_ahead(weight).flatten(1) for weight in weights])
+                # The rate may be a tensor, so that a CUDA graph can follow the schedule.
+                updates = _orthogonalised(ahead.to(self.precision)) * (group["lr"] * _ADAMW_RMS * math.sqrt(max(shape)))
+                decay = 1 - group["lr"] * group["weight_decay"]
+                for weight, update in zip(weights, updates, strict=True):
+                    weight.mul_(decay).sub_(update.reshape(weight.shape))
 
     def _looking_ahead(self, weight: Tensor) -> Tensor:
         assert weight.grad is not None

@@ -1,14 +1,17 @@
 """Random changes to a batch, on its device, that stand in for the images we could not train on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from napari_slimseg.models.grid import Grid, ScanGrid
-from napari_slimseg.training.augment import anatomy, contrast, photos, shapes
-from napari_slimseg.training.augment.randomness import Randomness
+from napari_slimseg.training.augment import anatomy, contrast, marks, photos, shapes
+from napari_slimseg.training.augment.batch import Batch
 from napari_slimseg.training.recipes import Recipe
+
+# As shares of the recipe's `artefacts` and `decoys`.
+_NARROW_FIELDS, _OTHER_PICTURES = 0.5, 0.2
 
 
 def augment(
@@ -32,25 +35,44 @@ def augment(
     inputs, targets : torch.Tensor
         Both at the inputs' size.
     """
-    random = Randomness(inputs, seed)
-    points = shapes.warped_points(random, recipe)
+    batch = Batch.seeded(inputs, targets[:, None], seed)
+    points = shapes.warped_points(batch, recipe)
     if isinstance(grid, ScanGrid):
-        inputs, targets = shapes.resample(inputs, targets, points, outside="zeros")
-        inputs, carried = inputs.tensor_split([grid.channels], 1)
-        anatomy.replace_with_hard_negatives(inputs, targets, random, recipe.decoys, grid)
-        if recipe.tumours:
-            for pair in nested:
-                anatomy.add_tumours(inputs, targets, random, recipe.tumours, grid, pair)
-        contrast.vary_enhancement(inputs, targets, random, recipe.artefacts, grid)
-        inputs = contrast.vary_contrast(inputs, random, recipe, grid)
+        batch = shapes.resampled(batch, points, outside="zeros")
+        vary_scans(replace(batch, inputs=batch.inputs[:, : grid.channels]), grid, recipe, nested)
     else:
-        photos.look_at_the_margin(points, random, recipe.decoys)
-        photos.look_from_afar(points, random, recipe.decoys)
-        inputs, targets = shapes.resample(inputs, targets, points, outside="reflection")
-        inputs, carried = inputs.tensor_split([grid.channels], 1)
-        photos.add_lesions(inputs, targets, random, recipe.tumours)
-        inputs = photos.vary_colour(inputs, random, recipe.lighting)
-        photos.add_artefacts(inputs, random, recipe.artefacts)
+        photos.vary_framing(replace(batch, inputs=points), recipe.decoys)
+        batch = shapes.resampled(batch, points, outside="reflection")
+        _vary_photos(batch, recipe)
+    return batch.inputs, batch.targets[:, 0]
+
+
+def vary_scans(batch: Batch, grid: ScanGrid, recipe: Recipe, nested: Sequence[tuple[int, int]] = ()) -> None:
+    """All of `augment` but the warp, in place. A 3D patch's `grid` has a context slice for each of its own."""
+    if some := batch.some(recipe.decoys):
+        anatomy.replace_with_head_or_limb(some, grid)
+    if some := batch.some(2 * recipe.artefacts):
+        contrast.vary_enhancement(some, grid)
+    for host, tumour in nested:
+        if some := batch.some(recipe.tumours):
+            anatomy.add_tumours(some, grid, host, tumour)
     if recipe.lighting:
-        shapes.vary_texture(inputs, random, recipe.lighting)
-    return torch.cat([inputs.clamp_(0, 1), carried], 1), targets
+        contrast.vary_grey_scale(batch, recipe.lighting)
+        shapes.vary_texture(batch, recipe.lighting)
+    if some := batch.some(_NARROW_FIELDS * recipe.artefacts):
+        anatomy.narrow_the_field(some, grid)
+    contrast.clip_like_public_copies(batch, grid, recipe.artefacts)
+    batch.inputs.clamp_(0, 1)
+
+
+def _vary_photos(batch: Batch, recipe: Recipe) -> None:
+    if some := batch.some(recipe.tumours):
+        photos.add_lesion(some)
+    if some := batch.some(_OTHER_PICTURES * recipe.decoys):
+        photos.replace_with_other_picture(some)
+    if recipe.lighting:
+        photos.vary_colour(batch, recipe.lighting)
+    marks.add_marks(batch, recipe.artefacts)
+    if recipe.lighting:
+        shapes.vary_texture(batch, recipe.lighting)
+    batch.inputs.clamp_(0, 1)
