@@ -114,6 +114,27 @@ class RefinerSettings(Settings):
         return stride, 2 * stride, 2 * stride
 
 
+class PromptableSettings(Settings):
+    """An encoder of an image and its prompts under an nmODE decoder, for volumes or for photos.
+
+    Attributes
+    ----------
+    widths, depths
+        For each of the encoder's stages, finest first: its channels, and its convolutions after the one that halves.
+    """
+
+    dimensions: Literal[2, 3]
+    widths: tuple[Width, ...] = Field(min_length=1, max_length=6)
+    depths: tuple[Depth, ...]
+    state_channels: Width
+
+    @model_validator(mode="after")
+    def _each_stage_has_a_depth(self) -> Self:
+        if len(self.widths) != len(self.depths):
+            raise ValueError("widths and depths must be equally many")
+        return self
+
+
 Architecture = Annotated[D2MLPSettings | NmODESettings | BaselineSettings, Field(discriminator="family")]
 
 _BASES: tuple[Base, ...] = ("unet", "att-unet", "unext", "unext-s", "malunet", "ege-unet")
