@@ -16,7 +16,7 @@ _LEAST_LUNG_ML = 60
 _DEEPEST_MM = 18
 _MARROW_CELLS, _BODY_CELLS = 9, 25
 _CANAL_TO_BODY_MM, _LEAST_VERTEBRA_MM = 24, 21
-_NECKS = {"dense": (0.4, 0.65), "soft": (0.6, 0.88), "lung": (0.4, 0.8), "fat": (0.6, 0.8)}
+_NECKS = {"dense": (0.4, 0.65), "soft": (0.65, 0.92), "lung": (0.4, 0.8), "fat": (0.6, 0.8)}
 
 Spacing = tuple[float, ...]
 
@@ -81,6 +81,8 @@ def anatomical_parts(
     gas = blurred(((smooth < -180) & ~near_gas).float(), 1.5, spacing) > 0.1
     soft = ((smooth > random.uniform(-35, 5)) | gas) & is_free & ~dense
     soft = (blurred(soft.float(), 1.3, spacing) > 0.5) & is_free & ~dense & ~lung
+    # Thin sheets would tie the muscles and the bowel together.
+    soft &= blurred((blurred(soft.float(), 2, spacing) > 0.8).float(), 2, spacing) > 0.06
     tissues = {"dense": dense, "soft": soft, "lung": lung, "fat": is_free & ~(dense | soft | near_gas | lung)}
     parts = {name: split_at_necks(region, spacing, random.uniform(*_NECKS[name])) for name, region in tissues.items()}
     return {"vertebra": spine, **parts}
@@ -185,6 +187,8 @@ def _saddles(basins: Tensor, depth: Tensor, count: int) -> list[tuple[int, int, 
         keys.append(basins[touch] * count + beyond[touch])
         depths.append(torch.minimum(depth, _shifted(depth, axis, 1))[touch])
     pairs, which = torch.cat(keys).unique(return_inverse=True)
-    saddles, order = depth.new_zeros(len(pairs)).scatter_reduce(0, which, torch.cat(depths), "amax").sort(descending=True)
+    saddles, order = (
+        depth.new_zeros(len(pairs)).scatter_reduce(0, which, torch.cat(depths), "amax").sort(descending=True)
+    )
     pairs = pairs[order]
     return list(zip((pairs // count).tolist(), (pairs % count).tolist(), saddles.tolist(), strict=True))

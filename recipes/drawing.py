@@ -67,12 +67,12 @@ class Canvas:
         return [self.along(axis) - at for axis, at in enumerate(centres)]
 
     def rotation(self, spread: Tensor | float) -> Tensor:
-        """``(count, dimensions, dimensions)``. A large `spread` gives any rotation, a small one about so many radians."""
+        """``(count, dimensions, dimensions)``. By about `spread` radians; a large one gives any rotation."""
         turns = (self.normal(1, self.dimensions**2) * spread).view(self.count, self.dimensions, self.dimensions)
         axes: list[Tensor] = []
         for axis in (torch.eye(self.dimensions, device=self.device) + turns).unbind(1):
             for earlier in axes:
-                axis = axis - (axis * earlier).sum(1, keepdim=True) * earlier  # noqa: PLW2901 (Gram-Schmidt)
+                axis = axis - (axis * earlier).sum(1, keepdim=True) * earlier
             axes.append(functional.normalize(axis, dim=1))
         return torch.stack(axes, 1)
 

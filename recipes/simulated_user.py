@@ -2,12 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from drawing import Canvas, constant, enlarged, mean_pool
+from fitting import fit, mixed_precision, on_device
 from torch import Tensor, nn
 from torch.nn import functional
+
+from napari_slimseg.networks.architectures import PromptableSettings
+from napari_slimseg.networks.promptable import Promptable
+from napari_slimseg.training.recipes import Recipe
 
 INCLUDE, EXCLUDE, BOX, MASK = range(4)
 # Of first prompts, and of later ones. The rest are clicks.
@@ -21,6 +27,7 @@ _BOX_IS_3D = 0.1
 _MARK_WEIGHT, _ENTROPY_WEIGHT = 0.1, 3
 # Crops come back after this many steps, so that the network cannot answer from its last update.
 _QUEUES = 5
+_FRESH_SHARE = 3 / 8
 
 
 class Crops(NamedTuple):
@@ -58,7 +65,11 @@ def flawed(truth: Tensor, image: Tensor) -> Tensor:
     is_alike = difference < (difference * truth).sum(space, keepdim=True) / volume * canvas.log_uniform(1.5, 12)
     for _ in range(2):
         centre, _ = _highest(soft * (1 - soft) * torch.rand_like(soft))
-        radii = volume ** (1 / canvas.dimensions) * canvas.log_uniform(0.12, 0.7) * canvas.log_uniform(0.6, 1.6, canvas.dimensions)
+        radii = (
+            volume ** (1 / canvas.dimensions)
+            * canvas.log_uniform(0.12, 0.7)
+            * canvas.log_uniform(0.6, 1.6, canvas.dimensions)
+        )
         part = canvas.shape(centre, radii, wobble) > 0
         mask = torch.where(canvas.happens(0.55), mask & ~part, mask | (part & is_alike))
     return mask.float()
@@ -186,7 +197,8 @@ class Rounds:
 
     def loss(self, image: Tensor, prompts: Tensor, spacing: Tensor, truth: Tensor) -> Tensor:
         """Dice and cross-entropy, with more weight where the user has pointed."""
-        logits = self._network(image, prompts, spacing).float()[:, None]
+        with mixed_precision():
+            logits = self._network(image, prompts, spacing).float()[:, None]
         self._answer.copy_(logits.detach() > 0)
         entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").flatten(1)
         marked = (prompts[:, INCLUDE] + prompts[:, EXCLUDE]).flatten(1)
@@ -204,7 +216,27 @@ def dice_by_click(network: nn.Module, crops: Crops, clicks: int) -> Tensor:
     scores = []
     for _ in range(clicks):
         crops = prompted(crops, torch.ones(()), clicks_only=True)
-        found = (network(*crops[:3])[:, None] > 0).float()
+        with mixed_precision():
+            found = (network(*crops[:3])[:, None] > 0).float()
         crops = with_mask(crops, found)
         scores.append(dice(found, (crops.truth > 0.5).float()))
     return torch.stack(scores, 1)
+
+
+def train_promptable(
+    architecture: PromptableSettings,
+    new_crops: Callable[[int], Crops],
+    checks: dict[str, Crops],
+    recipe: Recipe,
+    out: Path,
+) -> None:
+    """Train a new network on this user's prompts, and report its Dice on each of the `checks`."""
+    torch.backends.cudnn.benchmark = True
+    network = on_device(Promptable(architecture))
+    rounds = Rounds(network, new_crops, recipe.batch, round(recipe.batch * _FRESH_SHARE))
+
+    def validate() -> str:
+        scores = {name: dice_by_click(network, crops, 3).mean(0).tolist() for name, crops in checks.items()}
+        return "Dice at 1 and 3 clicks: " + ", ".join(f"{name} {by[0]:.3f} {by[2]:.3f}" for name, by in scores.items())
+
+    fit(network, rounds.draw, rounds.loss, recipe.changed(head_rate=2), out, validate)
