@@ -1,13 +1,12 @@
 """What the CT networks learn from: warped planes for a first pass, and warped 3D patches for a refiner."""
 
-import csv
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from packs import IGNORE, TUMOUR, VALUES, PackedScan
+from packs import IGNORE, TUMOUR, VALUES
+from rough_tumours import LIVER_OR_TUMOUR
 from torch import Tensor
 from torch.nn import functional
 from volumes import ANYWHERE, Volumes, choice, lattice, swollen
@@ -19,12 +18,7 @@ from napari_slimseg.training.losses import IGNORED
 from napari_slimseg.training.recipes import Recipe
 
 LIVER = VALUES["liver"]
-# Liver in which nobody looked for tumours.
-LIVER_OR_TUMOUR = TUMOUR + 1
 _PATCH = (48, 96, 112)
-_ROUGH_TUMOURS = Path(__file__).with_name("rough_tumours.csv")
-# As shares of a rough tumour's radii: what is surely tumour, and beyond what there is surely none.
-_CORE, _REACH = 0.75, 1.3
 _SWELLING = [VALUES[name] for name in ("spleen", "spleen", "liver", "stomach", "left kidney", "right kidney")]
 _OFF_CENTRE_MM, _PATCH_OFF_CENTRE, _POSITION_NOISE = 14, 0.35, 0.035
 _SWOLLEN, _TILTED, _THICK, _THICK_MM = 0.4, 0.4, 0.15, 3
@@ -47,6 +41,8 @@ class Subject:
         How often a plane, and a patch, lies on each class.
     lesions
         The organs that get drawn lumps, and the class of those.
+    unchecked_liver
+        The class of liver in which nobody looked for tumours.
     clipped
         The share of samples that is clipped as our copy of LiTS is, besides what any recipe clips.
     """
@@ -56,6 +52,7 @@ class Subject:
     focus: dict[int, float]
     patch_focus: dict[int, float]
     lesions: tuple[tuple[int, int], ...]
+    unchecked_liver: int = LIVER
     clipped: float = 0
 
 
@@ -78,28 +75,9 @@ LIVER_AND_TUMOURS = Subject(
     focus={LIVER: 3, TUMOUR: 4, ANYWHERE: 2.5, VALUES["gallbladder"]: 0.5},
     patch_focus={LIVER: 4, TUMOUR: 5, VALUES["stomach"]: 0.5, VALUES["gallbladder"]: 0.5},
     lesions=((LIVER, TUMOUR), (LIVER_OR_TUMOUR, TUMOUR)),
+    unchecked_liver=LIVER_OR_TUMOUR,
     clipped=0.25,
 )
-
-
-def with_rough_tumours(scan: PackedScan) -> PackedScan:
-    """Mark what is known of the tumours of a scan that is not from LiTS: nothing, or ellipsoids around them."""
-    if scan.name.startswith("lits"):
-        return scan
-    distances = []
-    cells = np.ogrid[tuple(map(slice, scan.labels.shape))]
-    for row in csv.DictReader(_ROUGH_TUMOURS.read_text().splitlines()):
-        if row["scan"] == scan.name:
-            middles, radii = ([float(row[prefix + axis]) for axis in "zyx"] for prefix in ("", "radius_"))
-            distances.append(np.sqrt(sum(map(np.square, map(np.divide, map(np.subtract, cells, middles), radii)))))
-    liver, labels = scan.labels == LIVER, scan.labels.copy()
-    if distances:
-        distance = np.min(distances, 0)
-        labels[liver & (distance < _REACH)] = LIVER_OR_TUMOUR
-        labels[distance < _CORE] = TUMOUR
-    else:
-        labels[liver] = LIVER_OR_TUMOUR
-    return replace(scan, labels=labels)
 
 
 class Lessons:
@@ -121,7 +99,7 @@ class Lessons:
     def _targets_for(self, outputs: Sequence[int]) -> Tensor:
         target_of = {value: target for target, value in enumerate(outputs, 1)} | {LIVER_OR_TUMOUR: LIVER_OR_TUMOUR}
         targets = [target_of.get(self.subject.values.get(value), 0) for value in range(LIVER_OR_TUMOUR + 1)]
-        targets[IGNORE] = IGNORED if self.subject is ORGANS else 0
+        targets[IGNORE] = IGNORED
         return self.volumes.constant(targets).byte()
 
     def __call__(self) -> tuple[Tensor, Tensor]:

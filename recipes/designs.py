@@ -22,7 +22,7 @@ _CT_GRID = ScanGrid(
     full_range=(-1000, 1500),
 )
 _REFINEMENT = Refinement(
-    architecture=RefinerSettings(widths=(16, 48, 80, 112)),
+    architecture=RefinerSettings(widths=(16, 48, 80, 96)),
     classes=[VALUES[name] for name in _SMALL_ORGANS],
     slice_mm=2.5,
     margin_mm=15,
@@ -55,7 +55,9 @@ _LIVER = Card(
         LabelClass(value=1, name="liver", colour="#ff7043"),
         LabelClass(value=2, name="liver tumour", colour="#00ffd5", inside=1),
     ],
-    refinement=_REFINEMENT.changed(classes=(1, 2), first_pass_mm=0),
+    refinement=_REFINEMENT.changed(
+        architecture=RefinerSettings(widths=(16, 40, 64, 80)), classes=(1, 2), first_pass_mm=0
+    ),
     cleanup=[
         IslandRule(value=1, min_share=0.2, min_probability=0.72, speck_cells=250),
         IslandRule(value=2, min_probability=0.75),

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from ct_lessons import LIVER_AND_TUMOURS, ORGANS, Lessons, Subject, where_tumours_are_unknown, with_rough_tumours
+from ct_lessons import LIVER_AND_TUMOURS, ORGANS, Lessons, Subject, where_tumours_are_unknown
 from designs import DESIGNS
 from fitting import DEVICE, fit, mixed_precision, on_device
 from packs import read_photos, read_scans
 from photo_lessons import PhotoLessons
+from rough_tumours import with_rough_tumours
 from torch import Tensor, nn
 from volumes import Volumes
 
@@ -83,9 +84,7 @@ def train(course: Course, recipe: Recipe, pack: Path, out: Path, *, final: bool,
     splits = ("train", "choose") if final else ("train",)
     loss = partial(_loss, network, course)
     if course.subject:
-        scans = read_scans(pack, *splits)
-        if course.subject is LIVER_AND_TUMOURS:
-            scans = list(map(with_rough_tumours, scans))
+        scans = [with_rough_tumours(scan, course.subject.unchecked_liver) for scan in read_scans(pack, *splits)]
         volumes = Volumes(scans, DEVICE, course.subject.draws)
         fit(network, Lessons(volumes, course.subject, card, recipe, in_3d=course.refiner), loss, recipe, out)
     else:

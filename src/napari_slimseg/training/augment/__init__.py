@@ -59,9 +59,9 @@ def vary_scans(batch: Batch, grid: ScanGrid, recipe: Recipe, nested: Sequence[tu
     if recipe.lighting:
         contrast.vary_grey_scale(batch, recipe.lighting)
         shapes.vary_texture(batch, recipe.lighting)
+    contrast.clip_like_public_copies(batch, grid, recipe.artefacts)
     if some := batch.some(_NARROW_FIELDS * recipe.artefacts):
         anatomy.narrow_the_field(some, grid)
-    contrast.clip_like_public_copies(batch, grid, recipe.artefacts)
     batch.inputs.clamp_(0, 1)
 
 
