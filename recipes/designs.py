@@ -20,6 +20,7 @@ _CT_GRID = ScanGrid(
     context_mm=(-15, -5, 0, 5, 15),
     window=(-125, 275),
     full_range=(-1000, 1500),
+    least_body_mm=280,
 )
 _REFINEMENT = Refinement(
     architecture=RefinerSettings(widths=(16, 48, 80, 96)),

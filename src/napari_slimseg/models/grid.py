@@ -15,6 +15,7 @@ import PIL.Image
 from pydantic import Field, model_validator
 
 from napari_slimseg.images import Image, Photo, Scan
+from napari_slimseg.images.geometry import Geometry, affine_from_axes
 from napari_slimseg.images.image import WINDOWS
 from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.settings import Settings
@@ -32,6 +33,10 @@ _BULK, _WIDTH_PER_BULK = (0.05, 0.95), 1.25
 
 # Muscle, organs and bone lie above this, and fat and air below, even in CT clipped to a liver window.
 _TISSUE_HU = -30
+# A body is cut off if this share of the scan's first or last column is tissue.
+_CUT_OFF = 0.04
+# A premature baby's trunk is a quarter as wide as an adult's.
+_MOST_ZOOM = 4
 
 
 class ScanGrid(Settings):
@@ -52,6 +57,8 @@ class ScanGrid(Settings):
     full_range
         If given, these become 0 and 1 instead, and the window 0.1 to 0.9: air then differs from fat, and bone from
         contrast agent, at little cost to the soft tissues.
+    least_body_mm
+        If given, a narrower body, such as a child's, is shown enlarged to this width, unless the scan cuts it off.
     """
 
     kind: Literal["scan"] = "scan"
@@ -61,6 +68,7 @@ class ScanGrid(Settings):
     context_mm: tuple[float, ...] = Field(min_length=1, max_length=31)
     window: tuple[float, float]
     full_range: tuple[float, float] | None = Field(default=None, exclude_if=lambda limits: limits is None)
+    least_body_mm: float | None = Field(default=None, gt=0, exclude_if=lambda width: width is None)
 
     @model_validator(mode="after")
     def _window_rises(self) -> Self:
@@ -221,7 +229,7 @@ def place(image: Image, grid: Grid) -> Placement:
         return _place_photo(image, grid)
     if isinstance(grid, PhotoGrid):
         grid = ScanGrid(size=grid.size, pixel_mm=0.1, slice_mm=0, context_mm=(0, 0, 0), window=WINDOWS["soft tissue"])
-    return _place_scan(image, grid)
+    return _place_scan(_enlarged(image, grid), grid)
 
 
 def _place_photo(photo: Photo, grid: Grid) -> Placement:
@@ -262,8 +270,23 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
     return Placement(slices, rows, columns, np.array(grid.context_mm) / plane_mm, plane, plane_mm)
 
 
+def _enlarged(scan: Scan, grid: ScanGrid) -> Scan:
+    if grid.least_body_mm is None:
+        return scan
+    across = _tissue(scan, grid).mean((0, 1))
+    width_mm = np.ptp(_bulk(across)) * _WIDTH_PER_BULK * scan.shape[2] * scan.geometry.spacing[2]
+    if width_mm >= grid.least_body_mm or max(across[0], across[-1]) > _CUT_OFF:
+        return scan
+    spacing = np.multiply(scan.geometry.spacing, min(grid.least_body_mm / width_mm, _MOST_ZOOM))
+    return replace(scan, geometry=Geometry(scan.shape, affine_from_axes("IPL", tuple(spacing))))
+
+
+def _tissue(scan: Scan, grid: ScanGrid) -> np.ndarray:
+    return scan.thinned() > max(_TISSUE_HU, grid.window[0])
+
+
 def _axes_around_body(scan: Scan, grid: ScanGrid) -> tuple[Axis, Axis]:
-    tissue = scan.thinned() > max(_TISSUE_HU, grid.window[0])
+    tissue = _tissue(scan, grid)
     lengths = np.array(scan.shape[1:])
     spacing = np.array(scan.geometry.spacing[1:])
     starts, ends = np.transpose([_bulk(tissue.sum((0, 2))), _bulk(tissue.sum((0, 1)))]) * lengths
