@@ -22,6 +22,7 @@ _LATER = {"box": 0.0, "scribble": 0.12, "outline": 0.02}
 _STARTS_FROM_A_FLAWED_MASK = 0.25
 _STAYS_ON_ONE_SLICE = 0.25
 _CARELESS = 0.3
+_FROM_NOTHING, _FROM_THE_FIRST_ANSWER, _NO_NEW_PROMPT = 0.2, 0.25, 0.1
 _AXIAL = 0.6
 _BOX_IS_3D = 0.1
 _MARK_WEIGHT, _ENTROPY_WEIGHT = 0.1, 3
@@ -179,20 +180,34 @@ class Rounds:
         self._network = network
         self._new_crops = new_crops
         self._fresh = fresh
-        self._waiting = deque(new_crops(batch) for _ in range(_QUEUES))
-        self._latest = self._waiting.pop()
-        self._answer = torch.zeros_like(self._latest.truth)
+        self._waiting = deque((crops := new_crops(batch), crops.truth * 0) for _ in range(_QUEUES))
+        self._latest, self._first_answer = self._waiting.pop()
+        self._answer = torch.zeros_like(self._first_answer)
 
     @torch.no_grad()
     def draw(self) -> Crops:
-        self._waiting.append(with_mask(self._latest, self._answer))
-        old, new = self._waiting.popleft(), self._new_crops(self._fresh)
-        batch, device = len(old.truth), old.truth.device
+        fresh = self._fresh
+        self._first_answer[:fresh] = self._answer[:fresh]
+        self._waiting.append((with_mask(self._latest, self._answer), self._first_answer))
+        old, first_answer = self._waiting.popleft()
+        staying = torch.rand(len(first_answer), device=first_answer.device).argsort()[fresh:]
+        old, first_answer = Crops(*(part[staying] for part in old)), first_answer[staying]
+
+        new = self._new_crops(fresh)
         is_flawed = canvas_of(new.truth).happens(_STARTS_FROM_A_FLAWED_MASK)
         new = with_mask(new, flawed(new.truth, new.image) * is_flawed)
-        staying = torch.rand(batch, device=device).argsort()[self._fresh :]
-        crops = Crops(*(torch.cat([ours, theirs[staying]]) for ours, theirs in zip(new, old, strict=True)))
-        self._latest = prompted(crops, functional.pad(~is_flawed, (0, 0) * (is_flawed.ndim - 1) + (0, len(staying))))
+        crops = Crops(*map(torch.cat, zip(new, old, strict=True)))
+        is_first = functional.pad(~is_flawed, (0, 0) * (is_flawed.ndim - 1) + (0, len(staying)))
+        self._latest = prompted(crops, is_first)
+        self._first_answer = torch.cat([new.truth * 0, first_answer])
+
+        # The viewer answers all of a structure's prompts at once, and then looks at that answer again.
+        lot = canvas_of(first_answer).uniform(0, 1)
+        prompts = self._latest.prompts[fresh:]
+        is_pointed_at = canvas_of(prompts).each((prompts[:, INCLUDE] + prompts[:, BOX]).flatten(1).amax(1) > 0)
+        earlier = first_answer * ~(is_pointed_at & (lot < _FROM_NOTHING))
+        prompts[:, MASK:] = torch.where(lot < _FROM_NOTHING + _FROM_THE_FIRST_ANSWER, earlier, prompts[:, MASK:])
+        prompts.copy_(torch.where(lot > 1 - _NO_NEW_PROMPT, old.prompts, prompts))
         return self._latest
 
     def loss(self, image: Tensor, prompts: Tensor, spacing: Tensor, truth: Tensor) -> Tensor:
