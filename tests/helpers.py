@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pydicom import Dataset, FileMetaDataset, uid
 
 from napari_slimseg.images import Geometry, Scan
 from napari_slimseg.images.geometry import affine_from_axes
@@ -67,6 +66,8 @@ def write_series(
     folder, planes, positions, *, cosines=(1, 0, 0, 0, 1, 0), spacing=(1, 1), preamble=True, each=None, **tags
 ):
     """Write CT slices under names that do not sort by position. `each` maps a keyword to one value a slice."""
+    from pydicom import Dataset, FileMetaDataset, uid  # The GPU tests run where it is missing.
+
     folder.mkdir(parents=True, exist_ok=True)
     common = {
         "SOPClassUID": uid.CTImageStorage,

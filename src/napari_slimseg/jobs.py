@@ -6,12 +6,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
 
-from threadpoolctl import threadpool_limits
-
-T = TypeVar("T")
-Item = TypeVar("Item")
+from threadpoolctl import ThreadpoolController
 
 
 @dataclass(frozen=True)
@@ -22,10 +19,10 @@ class Progress:
     done: float
 
 
-Job = Generator[Progress, None, T]
+type Job[T] = Generator[Progress, None, T]
 
 
-def finish(job: Job[T], watch: Callable[[Progress], object] = lambda _: None) -> T:
+def finish[T](job: Job[T], watch: Callable[[Progress], object] = lambda _: None) -> T:
     """Run a job to its end."""
     try:
         while True:
@@ -52,11 +49,16 @@ class _SingleThreadedBlas:
     def __init__(self) -> None:
         self._holders, self._lock = 0, threading.RLock()
 
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        """Finding them takes milliseconds."""
+        return ThreadpoolController()
+
     def hold(self) -> None:
         with self._lock:
             self._holders += 1
             if self._holders == 1:
-                self._limit = threadpool_limits(1, "blas")
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
 
     def release(self) -> None:
         with self._lock:
@@ -68,12 +70,18 @@ class _SingleThreadedBlas:
 _BLAS = _SingleThreadedBlas()
 
 
-def in_threads(work: Callable[[Item], T], items: Iterable[Item], threads: int) -> Generator[T, None, None]:
-    """Like `map`, but a few items ahead of the consumer, and no more: memory stays flat and closing is prompt."""
+def in_threads[Item, T](work: Callable[[Item], T], items: Iterable[Item], threads: int) -> Generator[T, None, None]:
+    """Like `map`, but a few items ahead of the consumer, and no more: memory stays flat and closing is prompt.
+
+    A single thread is the caller's own, as a job on a GPU needs.
+    """
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[T]] = deque()
     _BLAS.hold()
     try:
+        if threads == 1:
+            yield from map(work, items)
+            return
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > threads:

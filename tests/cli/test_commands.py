@@ -8,7 +8,7 @@ import nibabel
 import numpy as np
 import PIL.Image
 import pytest
-from helpers import assert_organs_in_place, axial, dice, write_series
+from helpers import SLIMSEG, assert_organs_in_place, axial, dice, run, write_series
 
 from napari_slimseg import load_model, open_mask, save_mask, segment
 from napari_slimseg.inference.cohort import FileTask
@@ -284,3 +284,11 @@ def test_measure_one_image_or_a_folder(photo_folder, slimseg):
     assert float(rows_of(output)[0]["area_mm2"]) == 4 * area
     assert [float(row["area_px2"]) for row in rows_of(slimseg("measure", photo_folder, "--csv")[1])] == [area] * 6
     assert sorted(path.name for path in photo_folder.iterdir()) == ["images", "masks"]
+
+
+def test_a_name_that_the_terminals_code_page_lacks_stops_nothing(photos, tmp_path):
+    (photos / "case0.png").rename(photos / "Łukasz.png")
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    ended = run(*SLIMSEG, "segment", photos, "-o", tmp_path / "out", env=environment, capture_output=True)
+    assert len(ended.stdout.splitlines()) == 6
+    assert "Łukasz_seg.png" in ended.stdout.decode()

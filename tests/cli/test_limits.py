@@ -58,6 +58,18 @@ def test_a_cluster_gives_the_same_masks_and_a_killed_worker_loses_no_case(tmp_pa
         assert mask.read_bytes() == (tmp_path / "there" / mask.name).read_bytes()
 
 
+def test_a_workers_notices_reach_the_terminal(tmp_path):
+    from distributed import LocalCluster
+
+    nibabel.save(
+        nibabel.Nifti1Image(np.full((64, 64, 4), -1000, np.int16), np.diag([5, 5, 5, 1])), tmp_path / "air.nii"
+    )
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        options = ("-o", tmp_path / "out", "--force", "--scheduler", cluster.scheduler_address)
+        ended = run(*SLIMSEG, "segment", tmp_path / "air.nii", *options, capture_output=True, text=True)
+    assert "found nothing in air" in ended.stderr
+
+
 def test_headers_and_cards_that_claim_too_much_are_refused_under_a_memory_cap(tmp_path):
     header = nibabel.Nifti1Header()
     header.set_data_shape((4000, 4000, 4000))

@@ -8,20 +8,18 @@ from itertools import permutations, product
 import nibabel
 import numpy as np
 import pytest
-import torch
-from helpers import assert_organs_in_place, centre_in_patient, dice, needs_gpu, upright_scan
+from helpers import assert_organs_in_place, centre_in_patient, dice, upright_scan
 
 from napari_slimseg import SlimSegError, load_model, open_image, save_mask, segment
 from napari_slimseg.analysis.measurements import measure
 from napari_slimseg.errors import UnsuitableImageError
 from napari_slimseg.images import Photo
+from napari_slimseg.images.classes import class_table
 from napari_slimseg.inference.comparison import comparing
-from napari_slimseg.inference.prediction import winners
+from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime, runtime_for
 from napari_slimseg.inference.segmenting import Options
-from napari_slimseg.inference.transfers import arrays_on
 from napari_slimseg.jobs import finish
-from napari_slimseg.models.grid import place
 from napari_slimseg.models.store import shipped_models
 from napari_slimseg.plugin.samples import SAMPLE_CT
 from napari_slimseg.shipped import SHIPPED
@@ -212,43 +210,20 @@ def test_a_damaged_graph_costs_only_speed(own_model, lesion, caplog):
     assert "does not fit its model" in caplog.text
 
 
-def test_a_gpu_that_runs_out_of_memory_or_fails_gives_way(ct, monkeypatch, caplog):
-    model = load_model("ct-organs-nmode")
-    runtime, on_cpu = TorchRuntime(model.network, model.card.grid.size, "cuda"), TorchRuntime._run
-    tried = []
-
-    def run(self, placement, planes, device):
-        tried.append((device, len(planes)))
-        if device == "cuda":
-            raise torch.OutOfMemoryError if len(planes) > 2 else RuntimeError("launch failure")
-        return on_cpu(self, placement, planes, device)
-
-    monkeypatch.setattr(TorchRuntime, "_run", run)
-    placement = place(ct, model.card.grid)
-    found, expected = (winners(one(placement, range(20, 24))) for one in (runtime, runtime_for(model, "cpu")))
-    assert dice(found > 0, expected > 0) > 0.999
-    assert ("cuda", 2) in tried
-    assert caplog.text.count("launch failure") == 1
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-@pytest.mark.parametrize("dtype", ["int16", ">i2", "uint16", "int32", "float64"])
-def test_torch_resamples_as_numpy_does(ct, device, dtype):
-    voxels = ct.voxels[:12].clip(0 if dtype == "uint16" else -1000).astype(dtype)[:, ::-1]
-    if dtype == "float64":
-        voxels[:, 50:60] = np.nan
-    voxels.flags.writeable = False
-    placement = place(upright_scan(voxels, (1.5, 3, 3)), load_model("ct-organs-d2mlp").card.grid)
-    ours, expected = placement.batch(range(6), arrays_on(device)).cpu().numpy(), placement.batch(range(6))
-    assert expected.std() > 0.1
-    assert np.abs(ours - expected).max() < 1.01 / 255
-    assert placement.batch(range(6), arrays_on("meta")).is_meta
-
-
-@needs_gpu
-def test_cuda_agrees_with_the_cpu(ct):
-    on_gpu, on_cpu = (segment(ct, device=device).labels for device in ("cuda", "cpu"))
-    assert np.mean((on_gpu == on_cpu)[on_cpu > 0]) > 0.99
+def test_touching_classes_leave_no_background_where_three_meet():
+    random = np.random.default_rng(0)
+    card = load_model("skin-nmode").card.changed(
+        classes=class_table({value: f"part {value}" for value in range(1, 21)})
+    )
+    prediction = Prediction.empty(Photo.from_array("photo", np.zeros((1000, 1000))), card)
+    cells = np.moveaxis(np.indices(card.grid.size), 0, -1)
+    nearest = np.linalg.norm(cells - random.random((20, 1, 1, 2)) * card.grid.size, axis=-1).argmin(0)
+    prediction.probabilities[0, 1:] = 255 * (nearest == np.arange(20)[:, None, None])
+    labels = prediction.blank(1)
+    prediction.paint(range(1), labels)
+    rows, columns = prediction.placement.rows.enlarging(), prediction.placement.columns.enlarging()
+    assert labels.all()
+    assert np.mean(labels[0] == (rows @ prediction.probabilities[0] @ columns.T).argmax(0)) > 0.9999
 
 
 @pytest.mark.parametrize(

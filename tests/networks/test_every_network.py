@@ -50,6 +50,6 @@ def test_the_exported_graph_is_the_same_network(name, tmp_path):
     noise = place(
         Photo("noise", np.random.default_rng(0).integers(256, size=(*SIZE, 3), dtype=np.uint8)), model.card.grid
     )
-    graph, eager = (run(noise, range(1)) for run in (GraphRuntime(model), TorchRuntime(model.network, SIZE, "cpu")))
+    graph, eager = (run(noise, range(1)) for run in (GraphRuntime(model), TorchRuntime(model.network(), SIZE, "cpu")))
     assert np.abs(graph.astype(int) - eager).max() <= 1
     assert model.graph.stat().st_size < 1e6

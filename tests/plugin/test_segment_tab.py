@@ -215,3 +215,14 @@ def test_a_flip_is_undone_on_saving(user, ct_mask, tmp_path):
     user.will_choose(tmp_path / "mask.nii.gz")
     user.click(user.dock.segment.save)
     assert np.array_equal(open_mask(tmp_path / "mask.nii.gz").labels, ct_mask.labels)
+
+
+def test_the_device_menu_says_why_a_gpu_is_not_in_use(user, monkeypatch):
+    monkeypatch.setattr("napari_slimseg.plugin.panels.segment.is_installed", lambda gpu: gpu == "cuda")
+    monkeypatch.setattr("napari_slimseg.plugin.panels.segment.obstacle", lambda _: "this torch is for the CPU only")
+    user.close_dock()
+    user.open_dock()
+    menu = user.dock.segment.device
+    assert menu.itemText(2) == "cuda (not in use: this torch is for the CPU only)"
+    user.pick(menu, "cuda")
+    assert user.bench.options.device == "cuda"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import ball, dice, needs_gpu, upright_scan
+from helpers import ball, dice, upright_scan
 from torch.nn import functional
 
 from napari_slimseg import Mask, SlimSegError, fine_tune, load_model, segment
@@ -16,7 +16,6 @@ from napari_slimseg.models.grid import PhotoGrid
 from napari_slimseg.models.store import installed_models
 from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.shipped import SHIPPED
-from napari_slimseg.training import job as training_job
 from napari_slimseg.training import loop
 from napari_slimseg.training.augment import augment
 from napari_slimseg.training.examples import UNKNOWN, draw_batch, make_example
@@ -24,7 +23,6 @@ from napari_slimseg.training.job import training
 from napari_slimseg.training.losses import IGNORED, only_annotated, supervised_loss
 from napari_slimseg.training.optimisers import learning_rate
 from napari_slimseg.training.protocols import held_out_sets
-from napari_slimseg.training.ranks import Ranks
 from napari_slimseg.training.recipes import RECIPES
 from napari_slimseg.training.request import Request
 from napari_slimseg.training.validation import validation_split
@@ -207,40 +205,9 @@ def test_a_diverging_loss_ends_in_a_message(cases, tmp_path):
     assert not (tmp_path / "a").exists()
 
 
-def test_the_cpu_goes_on_from_where_a_gpu_failed(cases, tmp_path, monkeypatch, caplog):
-    step, devices = loop.Run._step, []
-
-    def failing_once(self):
-        if self.tally.step == 5 and "launch failure" not in caplog.text:
-            raise RuntimeError("launch failure")
-        return step(self)
-
-    def on_the_cpu_anyway(ranks, *arguments):
-        devices.append(ranks.device.type)
-        return fitting_as(Ranks(torch.device("cpu")), *arguments)
-
-    fitting_as = training_job._fitting_as
-    monkeypatch.setattr(training_job, "resolve_device", lambda _: "cuda")
-    monkeypatch.setattr(training_job, "_fitting_as", on_the_cpu_anyway)
-    monkeypatch.setattr(loop.Run, "_step", failing_once)
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
-    steps = []
-    finish(training(Request(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases), steps.append)
-    assert devices == ["cuda", "cpu"]
-    assert [step.number for step in steps[len(cases) :]] == list(range(1, 13))
-
-
-@needs_gpu
-def test_a_gpu_learns_a_lesson(ct, ct_mask, tmp_path, caplog):
-    without_spleen = replace(ct_mask, labels=ct_mask.labels * (ct_mask.labels != 7))
-    recipe = RECIPES["ct-fine-tune"].changed(minutes=None, steps=300, parent_share=0)
-    model = finish(
-        training(Request(load_model("ct-organs-d2mlp"), recipe, tmp_path / "a", "cuda"), [lambda: (ct, without_spleen)])
-    )
-    labels = segment(ct, model, device="cuda").labels
-    assert np.count_nonzero(labels == 7) < 0.2 * np.count_nonzero(ct_mask.labels == 7)
-    assert dice(labels == 5, ct_mask.labels == 5) > 0.9
-    assert "CPU is used" not in caplog.text
+def test_the_nmode_papers_recipe_ends_at_its_lowest_rate():
+    recipe = RECIPES["nmode-paper"]
+    assert learning_rate(recipe, 1, recipe.epochs - 1) < 0.02 * recipe.learning_rate
 
 
 def test_running_out_of_memory_shrinks_the_batch(cases, tmp_path, monkeypatch, caplog):

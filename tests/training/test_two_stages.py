@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import dice, needs_gpu, upright_scan
+from helpers import dice, upright_scan
 
 from napari_slimseg import Mask, load_model, segment
-from napari_slimseg.inference.runtimes import Graph, TorchRefiner, refiner_for
+from napari_slimseg.inference.runtimes import Graph, TorchNetwork, refiner_for
 from napari_slimseg.jobs import finish
 from napari_slimseg.models.card import Refinement
 from napari_slimseg.models.graph import exporting
@@ -43,29 +43,14 @@ def slab(ct):
     return upright_scan(ct.voxels[8:20], (3, 3, 3))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("shape", [(4, 8, 8), (22, 36, 12)])
-def test_the_refiners_graph_agrees_with_torch_at_any_size(model, shape, device):
+def test_the_refiners_graph_agrees_with_torch_at_any_size(model, shape):
     inputs = np.random.default_rng(0).normal(0, 100, (1, 3, *shape)).astype(np.float32)
     graph = refiner_for(model, "cpu")
-    expected = TorchRefiner(model.refiner, device)(inputs)
+    expected = TorchNetwork(model.refiner(), "cpu")(inputs)
     assert isinstance(graph, Graph)
     assert expected[:, 1].std() > 10
-    assert np.abs(graph(inputs).astype(int) - expected).mean() < (0.01 if device == "cpu" else 2)
-
-
-def test_the_cpu_takes_over_a_refiner_whose_gpu_fails(model, monkeypatch, caplog):
-    run = TorchRefiner._run
-
-    def failing(self, inputs, device):
-        if device == "cuda":
-            raise RuntimeError("launch failure")
-        return run(self, inputs, device)
-
-    monkeypatch.setattr(TorchRefiner, "_run", failing)
-    inputs = np.ones((1, 3, 4, 8, 8), np.float32)
-    assert np.array_equal(TorchRefiner(model.refiner, "cuda")(inputs), refiner_for(model, "cpu")(inputs))
-    assert "launch failure" in caplog.text
+    assert np.abs(graph(inputs).astype(int) - expected).mean() < 0.01
 
 
 def test_the_second_stage_does_not_undo_a_lesson_and_the_verdict_judges_both(model, slab):

@@ -1,5 +1,6 @@
 """The `slimseg` command. Each subcommand imports what it needs when it runs, so that starting is quick."""
 
+import io
 import sys
 import warnings
 
@@ -21,6 +22,10 @@ for command in (view.view, segment.segment, train.train, evaluate.evaluate, meas
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A pipe on Windows would refuse a name such as Łukasz.
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     # They repeat what our own message says, and may quote a patient's tags.
     warnings.filterwarnings("ignore", module="pydicom")
     try:

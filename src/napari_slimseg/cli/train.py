@@ -14,7 +14,7 @@ from napari_slimseg.errors import FileError, SlimSegError
 
 if TYPE_CHECKING:
     from napari_slimseg.analysis.scores import Summary
-    from napari_slimseg.jobs import Job, Progress, T
+    from napari_slimseg.jobs import Job, Progress
     from napari_slimseg.models.model import Model
     from napari_slimseg.training.examples import Case
 
@@ -109,7 +109,7 @@ def _setting(text: str) -> tuple[str, object]:
         return key, value
 
 
-def _watched(job: "Job[T]") -> "T":
+def _watched[T](job: "Job[T]") -> T:
     from napari_slimseg.jobs import finish
     from napari_slimseg.training.loop import Step
 

@@ -10,9 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, groupby
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
 Words = tuple[str, ...]
 
 _WORD = re.compile(r"[A-Z]+(?=[A-Z][a-z]{2})|[A-Z]?[^\W\dA-Z_]+|[A-Z]+|\d+|[+]")
@@ -117,7 +115,7 @@ def case_name(name: str) -> str:
     return _MASK_SUFFIX.sub("", name)
 
 
-class Images(Generic[T]):
+class Images[T]:
     """Images by their places, indexed so that finding one takes the same time however many there are."""
 
     def __init__(self, images: Iterable[tuple[Place, T]]) -> None:
@@ -188,7 +186,7 @@ class Images(Generic[T]):
         return [image for image in images[:8] if self._place[image].name == name] or images
 
 
-def _first_two(images: list[T]) -> list[T]:
+def _first_two[T](images: list[T]) -> list[T]:
     """An image with two names may be listed twice."""
     return list(dict.fromkeys(images[:3]))[:2]
 

@@ -1,8 +1,9 @@
 """Running several models in turn over many images, here or on a Dask cluster. One bad image stops nothing."""
 
+import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.sources import Source
@@ -12,6 +13,9 @@ from napari_slimseg.inference.runtimes import Runtime
 from napari_slimseg.inference.segmenting import Options, segmenting
 from napari_slimseg.jobs import Job, Progress, finish, in_threads, usable_cores
 from napari_slimseg.models.model import Model
+from napari_slimseg.notices import holding_notices
+
+log = logging.getLogger(__name__)
 
 # One scan is read or written while another is in the network. More would only take memory.
 _SCANS_AT_ONCE = 2
@@ -70,17 +74,14 @@ class Task(Protocol):
     def store(self, image: Image, results: Sequence[Result]) -> None: ...
 
 
-AnyTask = TypeVar("AnyTask", bound=Task)
-
-
 @dataclass(frozen=True)
-class Outcome(Generic[AnyTask]):
+class Outcome[AnyTask: Task]:
     task: AnyTask
     error: SlimSegError | None = None
     skipped: bool = False
 
 
-def run_task(task: AnyTask, watch: Callable[[Progress], object] = lambda _: None) -> Outcome[AnyTask]:
+def run_task[AnyTask: Task](task: AnyTask, watch: Callable[[Progress], object] = lambda _: None) -> Outcome[AnyTask]:
     try:
         image = task.open()
         if image is None:
@@ -93,7 +94,7 @@ def run_task(task: AnyTask, watch: Callable[[Progress], object] = lambda _: None
     return Outcome(task)
 
 
-def run_here(
+def run_here[AnyTask: Task](
     tasks: Sequence[AnyTask], watch: Callable[[AnyTask, Progress], object]
 ) -> Generator[Outcome[AnyTask], None, None]:
     """Run the tasks on threads, and give their outcomes in order. `watch` is called on those threads."""
@@ -102,7 +103,13 @@ def run_here(
     return in_threads(lambda task: run_task(task, lambda progress: watch(task, progress)), tasks, at_once)
 
 
-def run_on_cluster(tasks: Sequence[AnyTask], scheduler: str) -> Iterator[Outcome[AnyTask]]:
+def _run_on_worker[AnyTask: Task](task: AnyTask) -> tuple[Outcome[AnyTask], list[str]]:
+    """Nobody reads a worker's log, so its notices travel back with the outcome."""
+    with holding_notices() as notices:
+        return run_task(task), notices
+
+
+def run_on_cluster[AnyTask: Task](tasks: Sequence[AnyTask], scheduler: str) -> Iterator[Outcome[AnyTask]]:
     """The workers need this package, and the files at the same paths. Dask redoes the task of a worker that dies."""
     try:
         from distributed import Client, as_completed
@@ -113,10 +120,13 @@ def run_on_cluster(tasks: Sequence[AnyTask], scheduler: str) -> Iterator[Outcome
     except (OSError, ValueError) as error:
         raise SlimSegError(f"No Dask scheduler answers at {scheduler}; check the address.") from error
     with client:
-        task_of = {client.submit(run_task, task, pure=False): task for task in tasks}
+        task_of = {client.submit(_run_on_worker, task, pure=False): task for task in tasks}
         for future in as_completed(task_of):
             task = task_of[future]
             if failure := future.exception():
                 yield Outcome(task, FileError(task.source.path, f"failed on the cluster ({failure})"))
-            else:
-                yield future.result()
+                continue
+            outcome, notices = future.result()
+            for notice in notices:
+                log.warning("%s", notice)
+            yield outcome

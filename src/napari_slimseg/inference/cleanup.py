@@ -1,12 +1,14 @@
 """Removing the pieces that a card's rules call false, on the model's grid."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import cc3d
 import numpy as np
 
 from napari_slimseg.images.boxes import bounding_box
 from napari_slimseg.inference.prediction import winners
+from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.models.card import Card, IslandRule, LookAlikeRule, Rule
 from napari_slimseg.models.grid import FULL_SCALE
 
@@ -33,7 +35,7 @@ class _Pieces:
         return cls(sizes, means / FULL_SCALE, peaks / FULL_SCALE)
 
 
-def clean_up(probabilities: np.ndarray, card: Card) -> None:
+def clean_up(probabilities: Array, card: Card, arrays: Arrays = HOST) -> np.ndarray:
     """Give false pieces to the next likeliest class.
 
     Parameters
@@ -42,11 +44,20 @@ def clean_up(probabilities: np.ndarray, card: Card) -> None:
         A `Prediction`'s. They are changed in place.
     card
         Its `cleanup` rules are applied in their order.
+    arrays
+        Holds the probabilities.
+
+    Returns
+    -------
+    numpy.ndarray
+        Their `winners` after that.
     """
     output_of = {entry.value: output for output, entry in enumerate(card.classes, 1)}
-    best = winners(probabilities)
+    best = winners(probabilities, arrays)
     for rule in card.cleanup:
-        _apply(rule, [output_of[value] for value in card.component_group(rule.value)], probabilities, best)
+        outputs = [output_of[value] for value in card.component_group(rule.value)]
+        _apply(rule, outputs, probabilities, best, arrays)
+    return best
 
 
 def _islands(rule: IslandRule, pieces: _Pieces) -> np.ndarray:
@@ -65,19 +76,21 @@ def _look_alikes(rule: LookAlikeRule, pieces: _Pieces) -> np.ndarray:
     return pieces.means < pieces.means[real] - rule.max_gap
 
 
-def _apply(rule: Rule, outputs: list[int], probabilities: np.ndarray, best: np.ndarray) -> None:
-    region = np.logical_or.reduce([best == output for output in outputs])
+def _apply(rule: Rule, outputs: list[int], probabilities: Array, best: np.ndarray, arrays: Arrays) -> None:
+    region = reduce(np.logical_or, [best == output for output in outputs])
     if (box := bounding_box(region)) is None:
         return
-    inside = np.nonzero(region[box])
-    components = cc3d.connected_components(region[box])[inside]
-    plane, row, column = (index + side.start for index, side in zip(inside, box, strict=True))
-    levels = np.sum([probabilities[plane, output, row, column] for output in outputs], 0, dtype=int)
-    pieces = _Pieces.measure(components, levels)
+    inside = np.ascontiguousarray(region[box])
+    components = cc3d.connected_components(inside)[inside]
+    maps = [arrays.to_host(probabilities[:, output][box]) for output in outputs]
+    pieces = _Pieces.measure(components, np.sum([levels[inside] for levels in maps], 0, dtype=int))
     is_false = _islands(rule, pieces) if isinstance(rule, IslandRule) else _look_alikes(rule, pieces)
-    plane, row, column = (index[is_false[components]] for index in (plane, row, column))
+    false_cells = np.unravel_index(np.flatnonzero(inside)[is_false[components]], inside.shape)
+    plane, row, column = (index + side.start for index, side in zip(false_cells, box, strict=True))
+    if not plane.size:
+        return
 
-    cells = probabilities[plane, :, row, column].astype(int)
+    cells = arrays.to_host(probabilities[plane, :, row, column]).astype(int)
     kept = cells[:, outputs] // _FADING
     moved = (cells[:, outputs] - kept).sum(1)
     cells[:, outputs] = 0
@@ -85,4 +98,4 @@ def _apply(rule: Rule, outputs: list[int], probabilities: np.ndarray, best: np.n
     cells[np.arange(len(cells)), heirs] += moved
     cells[:, outputs] = kept
     best[plane, row, column] = heirs
-    probabilities[plane, :, row, column] = cells.clip(max=FULL_SCALE)
+    probabilities[plane, :, row, column] = arrays.from_host(cells.clip(max=FULL_SCALE).astype(np.uint8))

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from types import ModuleType
 
-import numpy as np
-
 from napari_slimseg.inference.runtimes import runtime_for
 from napari_slimseg.models.arrays import Array
 from napari_slimseg.models.grid import FULL_SCALE, Placement
@@ -17,7 +15,6 @@ from napari_slimseg.models.store import shipped_models
 View = Callable[[ModuleType, Array, int], Array]
 
 _ROUNDED_AWAY = 0.1  # What a probability of 0 in 255 counts as.
-_LOGARITHMS = np.log(np.arange(FULL_SCALE + 1, dtype=np.float32) + _ROUNDED_AWAY)
 
 
 def _mirrored(axes: tuple[int, ...], xp: ModuleType, maps: Array, _direction: int) -> Array:
@@ -48,12 +45,15 @@ class Ensemble:
         members = alike if model in alike else [model]
         self.members = [runtime_for(member, device) for member in members]
         self.views = _VIEWS[model.card.grid.kind]
-        self.batch, self.threaded = self.members[0].batch, self.members[0].threaded
+        first = self.members[0]
+        self.arrays, self.batch, self.threaded = first.arrays, first.batch, first.threaded
 
-    def __call__(self, placement: Placement, planes: Sequence[int]) -> np.ndarray:
+    def __call__(self, placement: Placement, planes: Sequence[int]) -> Array:
+        arrays, xp = self.arrays, self.arrays.xp
         results = [
-            view(np, member(_seen_in(view, placement), planes), -1) for member in self.members for view in self.views
+            view(xp, member(_seen_in(view, placement), planes), -1) for member in self.members for view in self.views
         ]
         # The geometric mean is as confident as one model is, which the clean-up relies on.
-        agreed = np.exp(np.mean([_LOGARITHMS.take(result) for result in results], 0))
-        return np.asarray(agreed * (FULL_SCALE / agreed.sum(1, keepdims=True)) + 0.5, np.uint8)
+        logarithms = sum(xp.log(arrays.cast(result, "float32") + _ROUNDED_AWAY) for result in results)
+        agreed = xp.exp(logarithms / len(results))
+        return arrays.cast(agreed * (FULL_SCALE / agreed.sum(1)[:, None]) + 0.5, "uint8")

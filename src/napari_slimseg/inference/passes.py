@@ -1,6 +1,7 @@
 """Filling a prediction: every plane for a model of one stage, and only those that are needed for one of two."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -48,11 +49,11 @@ def in_two_stages(
     every_plane
         Whether to give the first pass every plane, and not only as many as the card asks for.
     """
-    placement, probabilities = prediction.placement, prediction.probabilities
+    placement, probabilities, arrays = prediction.placement, prediction.probabilities, prediction.arrays
     step, scouts = _spacing(placement, card)
     yield from _working(_fills(prediction, runtime, scouts, runtime.batch), threads, (0, _SCOUTED))
 
-    best = winners(probabilities[scouts])
+    best = winners(probabilities[scouts], arrays)
     between: list[int] = []
     for (above, below), found in zip(pairwise(scouts), pairwise(map(np.any, best)), strict=True):
         if every_plane:
@@ -60,21 +61,32 @@ def in_two_stages(
         elif any(found):
             between += range(above + step, below, step)
     refined: list[Refined] = []
-    tasks = [lambda: refined.append(refine(placement, scouts, best, card, refiner))]
+    tasks = [lambda: refined.append(refine(placement, scouts, best, card, refiner, arrays))]
     tasks += _fills(prediction, runtime, between, max(runtime.batch, _PLANES_BESIDE_THE_REFINER))
     yield from _working(tasks, threads, (_SCOUTED, NETWORKS_DONE))
 
-    for above, below in pairwise(sorted(scouts + between)):
-        for plane in range(above + 1, below):
-            probabilities[plane] = mixed(probabilities[above], probabilities[below], (plane - above) / (below - above))
-    blend(probabilities, refined[0], card)
+    _interpolate_skipped(prediction, np.union1d(scouts, between).astype(int))
+    blend(probabilities, refined[0], card, arrays)
+
+
+def _interpolate_skipped(prediction: Prediction, seen: np.ndarray) -> None:
+    probabilities, arrays = prediction.probabilities, prediction.arrays
+    skipped = np.setdiff1d(np.arange(len(probabilities)), seen)
+    for run in runs_of(arrays.planes_at_once, len(skipped)):
+        planes = skipped[run]
+        following = np.searchsorted(seen, planes)
+        above, below = seen[following - 1], seen[following]
+        probabilities[planes] = mixed(probabilities, above, below, (planes - above) / (below - above), arrays)
 
 
 def second_stage(placement: Placement, model: Model, device: str) -> Refined:
     """What a two-stage `model`'s refiner says of a scan on its grid, before it is weighed against the first pass."""
     _, scouts = _spacing(placement, model.card)
-    best = winners(runtime_for(model, device)(placement, scouts))
-    return refine(placement, scouts, best, model.card, refiner_for(model, device))
+    runtime = runtime_for(model, device)
+    arrays = runtime.arrays
+    best = winners(runtime(placement, scouts), arrays)
+    refined = refine(placement, scouts, best, model.card, refiner_for(model, device), arrays)
+    return replace(refined, probabilities=arrays.to_host(refined.probabilities))
 
 
 def _spacing(placement: Placement, card: Card) -> tuple[int, list[int]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,35 +12,49 @@ from napari_slimseg.images.boxes import Box, bounding_box, span
 from napari_slimseg.images.classes import name_key
 from napari_slimseg.inference.runtimes import Runtime
 from napari_slimseg.jobs import in_threads, runs_of, usable_cores
+from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.models.card import Card
 from napari_slimseg.models.grid import FULL_SCALE, Placement, place
 
-_CHUNK_PIXELS = 1 << 22
+# What the weights of a pixel that lies wholly within some cells add up to, less rounding.
+_WHOLE = 0.9999
 
 
-def winners(probabilities: np.ndarray) -> np.ndarray:
-    """The argmax over axis 1; numpy's own is many times slower there."""
-    highest = probabilities.max(1)
-    best = np.zeros_like(highest)
+def winners(probabilities: Array, arrays: Arrays = HOST) -> np.ndarray:
+    """The argmax over axis 1, on the host. numpy's own is many times slower there."""
+    highest = arrays.xp.amax(probabilities, 1)
+    best = arrays.xp.zeros_like(highest)
     for output in range(1, probabilities.shape[1]):
-        np.maximum(best, (probabilities[:, output] == highest).view(np.uint8) * np.uint8(output), out=best)
-    return best
+        best[probabilities[:, output] == highest] = output
+    return arrays.to_host(best)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """`probabilities` runs from 0 to 255 and has shape (planes, background and classes, rows, columns)."""
+    """A model's probabilities for an image.
+
+    Attributes
+    ----------
+    probabilities
+        From 0 to 255, of shape (planes, background and classes, rows, columns).
+    arrays
+        Holds them while they are worked out. A finished prediction is on the host.
+    """
 
     classes: ClassTable
     placement: Placement
-    probabilities: np.ndarray
+    probabilities: Array
+    arrays: Arrays = HOST
 
     @classmethod
-    def empty(cls, image: Image, card: Card) -> "Prediction":
+    def empty(cls, image: Image, card: Card, arrays: Arrays = HOST) -> "Prediction":
         """One for an image and a model's card, which nothing is known of yet."""
         placement = place(image, card.grid)
         shape = (placement.slices.cells, len(card.classes) + 1, *card.grid.size)
-        return cls(card.classes, placement, np.zeros(shape, np.uint8))
+        return cls(card.classes, placement, arrays.zeros(shape, "uint8"), arrays)
+
+    def on_host(self) -> "Prediction":
+        return replace(self, probabilities=self.arrays.to_host(self.probabilities), arrays=HOST)
 
     def fill(self, runtime: Runtime, planes: Sequence[int]) -> None:
         """Run the first or only network on some planes."""
@@ -51,47 +65,72 @@ class Prediction:
         return self.placement.rows.length, self.placement.columns.length
 
     @cached_property
-    def _enlarging(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.placement.rows.enlarging(), self.placement.columns.enlarging()
+    def _enlarging(self) -> list[tuple[np.ndarray, Array]]:
+        """The matrices for the rows and the columns, each on the host and as `arrays` holds it."""
+        matrices = self.placement.rows.enlarging(), self.placement.columns.enlarging()
+        return [(matrix, self.arrays.from_host(matrix)) for matrix in matrices]
 
-    def _planes_for(self, slices: range) -> tuple[np.ndarray, np.ndarray]:
+    def _planes_for(self, slices: range) -> tuple[slice, Array]:
         """The planes around some slices, and the matrix that interpolates the slices from them."""
         weights = self.placement.slices.enlarging(slices)
         used = span(weights.any(0))
-        return self.probabilities[used], weights[:, used]
+        return used, self.arrays.floats(weights[:, used])
 
     def chunks(self) -> list[range]:
         """All slices, in runs that are small enough to enlarge at once."""
-        return runs_of(max(1, _CHUNK_PIXELS // math.prod(self._slice_shape)), self.placement.slices.length)
+        slices = max(1, self.arrays.pixels_at_once // math.prod(self._slice_shape))
+        return runs_of(slices, self.placement.slices.length)
 
-    def blank(self, count: int) -> np.ndarray:
+    def blank(self, count: int) -> Array:
         """Empty labels for so many of the image's slices."""
-        highest = max(entry.value for entry in self.classes)
-        return np.zeros((count, *self._slice_shape), np.min_scalar_type(highest))
+        fits_a_byte = all(entry.value <= np.iinfo(np.uint8).max for entry in self.classes)
+        return self.arrays.zeros((count, *self._slice_shape), "uint8" if fits_a_byte else "int32")
 
-    def paint(self, slices: range, labels: np.ndarray) -> None:
-        """Write some slices' labels into a `blank`, by enlarging each class's lead over the rest within its box."""
-        planes, depth = self._planes_for(slices)
-        best = winners(planes)
+    def finished(self, labels: Array) -> np.ndarray:
+        """A painted `blank` on the host, in the type that masks have."""
+        highest = max(entry.value for entry in self.classes)
+        return self.arrays.to_host(labels).astype(np.min_scalar_type(highest), copy=False)
+
+    def paint(self, slices: range, labels: Array, best: np.ndarray | None = None) -> None:
+        """Write some slices' likeliest classes into a `blank`. Each class is enlarged only within its box.
+
+        Parameters
+        ----------
+        slices
+            Of the image.
+        labels
+            As many.
+        best
+            The `winners` of all planes, if they are known already.
+        """
+        arrays = self.arrays
+        used, depth = self._planes_for(slices)
+        planes = self.probabilities[used]
+        best = winners(planes, arrays) if best is None else best[used]
+        highest_lead = arrays.zeros(labels.shape, "float32")
         for output, entry in enumerate(self.classes, 1):
             if (box := bounding_box((best == output).any(0), margin=1)) is not None:
-                near = planes[:, :, *box]
-                lead = near[:, output].astype(np.float32) - np.delete(near, output, 1).max(1)
-                where, enlarged = self._enlarged(lead, depth, box)
-                np.copyto(labels[:, *where], entry.value, where=enlarged > 0)
+                over_background = arrays.cast(planes[:, output, *box], "float32") - planes[:, 0, *box]
+                where, lead = self._enlarged(over_background, depth, box)
+                so_far = highest_lead[:, *where]
+                labels[:, *where][lead > so_far] = entry.value
+                so_far[...] = arrays.xp.maximum(lead, so_far, out=lead)
 
-    def _enlarged(self, maps: np.ndarray, depth: np.ndarray, box: Box) -> tuple[Box, np.ndarray]:
+    def _enlarged(self, maps: Array, depth: Array, box: Box) -> tuple[Box, Array]:
         """Interpolate a box of the grid to the image; return where in a slice it lies, and the values."""
-        rows, columns = (weights[:, side] for weights, side in zip(self._enlarging, box, strict=True))
-        down, across = span(rows.any(1)), span(columns.any(1))
-        return (down, across), rows[down] @ np.tensordot(depth, maps, 1) @ columns[across].T
+        where, matrices = [], []
+        for (weights, matrix), side in zip(self._enlarging, box, strict=True):
+            where.append(span(weights[:, side].sum(1) > _WHOLE))
+            matrices.append(matrix[where[-1], side])
+        rows, columns = matrices
+        return tuple(where), rows @ self.arrays.xp.tensordot(depth, maps, 1) @ columns.T
 
     def one_slice(self, runtime: Runtime, index: int) -> np.ndarray:
         """One axial slice's labels, at once. A second stage and the clean-up need its neighbours, and are left out."""
         self.fill(runtime, self.placement.slices.cells_around(index))
         labels = self.blank(1)
         self.paint(range(index, index + 1), labels)
-        return labels.reshape(labels.shape[1:])
+        return self.finished(labels)[0]
 
     def output_for(self, name: str) -> int | None:
         """A class's place on axis 1 of `probabilities`; None if the model lacks it."""
@@ -135,7 +174,8 @@ class Prediction:
         region = np.zeros((self.placement.slices.length, *self._slice_shape), bool)
 
         def fill(slices: range) -> None:
-            planes, depth = self._planes_for(slices)
+            used, depth = self._planes_for(slices)
+            planes = self.probabilities[used]
             if (box := bounding_box((planes[:, output] > FULL_SCALE * threshold).any(0), margin=1)) is not None:
                 where, enlarged = self._enlarged(planes[:, output][:, *box].astype(np.float32), depth, box)
                 np.greater(enlarged, FULL_SCALE * threshold, out=region[slices.start : slices.stop, *where])

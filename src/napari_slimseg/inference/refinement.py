@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_slimseg.images.boxes import Box, bounding_box
-from napari_slimseg.models.arrays import HOST
+from napari_slimseg.jobs import runs_of
+from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.models.card import Card, Refinement
 from napari_slimseg.models.grid import FULL_SCALE, Axis, Placement, ScanGrid
 
 # Maps (1, 3, slices, rows, columns) to probabilities from 0 to 255 of (1, the rest and the refined classes, ...).
-RefinerRuntime = Callable[[np.ndarray], np.ndarray]
+RefinerRuntime = Callable[[Array], Array]
 
 # No organs lie farther apart. The limit keeps a false find in the legs from stretching the crop.
 _LONGEST_CROP_MM = 400
@@ -21,6 +22,8 @@ _FEWEST_CELLS = 16
 _ROUNDED_AWAY = 0.1 / FULL_SCALE
 # Where both stages give the refined classes no more than this together, there is nothing to weigh.
 _NEGLIGIBLE = 3
+# Bytes are mixed in so many parts, so that the products fit 16 bits, which is several times faster than floats.
+_PARTS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,12 @@ class Refined:
     """
 
     box: Box
-    probabilities: np.ndarray
+    probabilities: Array
 
     @classmethod
-    def nowhere(cls, classes: int) -> "Refined":
+    def nowhere(cls, classes: int, arrays: Arrays = HOST) -> "Refined":
         """For a scan in which the first pass found none of the refined classes."""
-        return cls((slice(0, 0),) * 3, np.zeros((0, classes + 1, 0, 0), np.uint8))
+        return cls((slice(0, 0),) * 3, arrays.zeros((0, classes + 1, 0, 0), "uint8"))
 
     def on_plane(self, plane: int, size: tuple[int, int]) -> np.ndarray:
         """One whole plane of them, from 0 to 1. Outside the box all are 0."""
@@ -48,7 +51,12 @@ class Refined:
 
 
 def refine(
-    placement: Placement, scouts: Sequence[int], best: np.ndarray, card: Card, refiner: RefinerRuntime
+    placement: Placement,
+    scouts: Sequence[int],
+    best: np.ndarray,
+    card: Card,
+    refiner: RefinerRuntime,
+    arrays: Arrays = HOST,
 ) -> Refined:
     """Run the second stage.
 
@@ -64,6 +72,8 @@ def refine(
         A two-stage model's.
     refiner
         Runs its second network.
+    arrays
+        Holds what that takes and gives.
 
     Returns
     -------
@@ -77,15 +87,15 @@ def refine(
     together = np.abs(heights[:, None] - heights) <= _LONGEST_CROP_MM / 2
     found[~together[np.argmax(together @ found.sum((1, 2)))]] = False
     if (box := bounding_box(found, (0, *[round(refinement.margin_mm / grid.pixel_mm)] * 2))) is None:
-        return Refined.nowhere(len(refinement.classes))
+        return Refined.nowhere(len(refinement.classes), arrays)
 
     slices = _slices_between(heights[box[0]][[0, -1]], placement, refinement)
     rows, columns = map(_widened, box[1:], grid.size, refinement.architecture.multiple[1:])
     at = slices.to_pixels(np.arange(slices.cells)).clip(0, slices.length - 1)
     planes = slice(math.ceil(at[0]), math.floor(at[-1]) + 1)
-    (probabilities,) = refiner(_inputs(placement, at, rows, columns))
-    on_planes = _interpolated(probabilities.swapaxes(0, 1), slices.to_cells(np.arange(planes.start, planes.stop)))
-    return Refined((planes, rows, columns), on_planes)
+    (probabilities,) = refiner(_inputs(placement, at, (rows, columns), arrays))
+    positions = slices.to_cells(np.arange(planes.start, planes.stop))
+    return Refined((planes, rows, columns), _interpolated(probabilities.swapaxes(0, 1), positions, arrays))
 
 
 def _slices_between(ends_mm: np.ndarray, placement: Placement, refinement: Refinement) -> Axis:
@@ -107,13 +117,14 @@ def _widened(side: slice, length: int, multiple: int) -> slice:
     return slice(start, start + cells)
 
 
-def _inputs(placement: Placement, at: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+def _inputs(placement: Placement, at: np.ndarray, box: Box, arrays: Arrays) -> Array:
+    rows, columns = box
     first, last = math.floor(at[0]), math.ceil(at[-1])
-    planes = np.stack([placement.plane(index, HOST)[0, rows, columns] for index in range(first, last + 1)])
-    inputs = np.empty((1, 3, len(at), *planes.shape[1:]), np.float32)
-    inputs[0, 0] = _interpolated(planes, at - first) / np.float32(FULL_SCALE)
-    inputs[0, 1] = _fractions(placement.rows.cells)[rows, None]
-    inputs[0, 2] = _fractions(placement.columns.cells)[columns]
+    planes = arrays.xp.stack([placement.plane(index, arrays) for index in range(first, last + 1)])[:, 0, rows, columns]
+    inputs = arrays.zeros((1, 3, len(at), *planes.shape[1:]), "float32")
+    inputs[0, 0] = arrays.cast(_interpolated(planes, at - first, arrays), "float32") / FULL_SCALE
+    inputs[0, 1] = arrays.floats(_fractions(placement.rows.cells)[rows, None])
+    inputs[0, 2] = arrays.floats(_fractions(placement.columns.cells)[columns])
     return inputs
 
 
@@ -121,21 +132,20 @@ def _fractions(cells: int) -> np.ndarray:
     return (np.arange(cells) + 0.5) / cells
 
 
-def _interpolated(stack: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _interpolated(stack: Array, positions: np.ndarray, arrays: Arrays) -> Array:
     positions = positions.clip(0, len(stack) - 1)
-    return np.stack([mixed(stack[math.floor(at)], stack[math.ceil(at)], at % 1) for at in positions.tolist()])
+    runs = (positions[run] for run in runs_of(arrays.planes_at_once, len(positions)))
+    return arrays.xp.concatenate([mixed(stack, np.floor(at), np.ceil(at), at % 1, arrays) for at in runs])
 
 
-def mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
-    """Bytes that lie a `share` of the way from `first` to `second`. Whole numbers are several times faster."""
-    parts = 256
-    weight = np.uint16(round(share * parts))
-    if not weight:
-        return first
-    return ((first * (parts - weight) + second * weight + parts // 2) // parts).astype(np.uint8)
+def mixed(stack: Array, firsts: np.ndarray, seconds: np.ndarray, shares: np.ndarray, arrays: Arrays) -> Array:
+    """Bytes that lie `shares` of the way from the planes `firsts` of a `stack` to the planes `seconds`."""
+    weights = arrays.from_host(np.rint(shares * _PARTS).astype(np.int16).reshape(-1, *[1] * (stack.ndim - 1)))
+    first, second = (stack[indices.astype(int)] for indices in (firsts, seconds))
+    return arrays.cast((first * (_PARTS - weights) + second * weights + _PARTS // 2) // _PARTS, "uint8")
 
 
-def blend(probabilities: np.ndarray, refined: Refined, card: Card) -> None:
+def blend(probabilities: Array, refined: Refined, card: Card, arrays: Arrays = HOST) -> None:
     """Take the weighted geometric mean of both stages.
 
     It decides between the refined classes and everything else. How "everything else" divides up, and so any class
@@ -149,20 +159,25 @@ def blend(probabilities: np.ndarray, refined: Refined, card: Card) -> None:
         From `refine`.
     card
         A two-stage model's.
+    arrays
+        Holds both.
     """
     assert card.refinement
     weight, floor = card.refinement.weight, card.refinement.floor
     outputs = list(card.refined_outputs)
     planes, rows, columns = refined.box
-    for first_pass, second_pass in zip(probabilities[planes, :, rows, columns], refined.probabilities, strict=True):
-        claimed = first_pass[outputs].sum(0, dtype=np.uint16)
-        where = np.nonzero((claimed > _NEGLIGIBLE) | (second_pass[0] < FULL_SCALE - _NEGLIGIBLE))
-        cells = first_pass[:, *where] / np.float32(FULL_SCALE)
+    in_box = probabilities[planes, :, rows, columns]
+    for run in runs_of(arrays.planes_at_once, len(in_box)):
+        first_pass = in_box[run.start : run.stop].swapaxes(0, 1)
+        second_pass = refined.probabilities[run.start : run.stop].swapaxes(0, 1)
+        claimed = first_pass[outputs].sum(0, dtype=arrays.xp.int16)
+        where = arrays.xp.where((claimed > _NEGLIGIBLE) | (second_pass[0] < FULL_SCALE - _NEGLIGIBLE))
+        cells = arrays.cast(first_pass[:, *where], "float32") / FULL_SCALE
         ours = cells[outputs] + _ROUNDED_AWAY
         cells[outputs] = 0
         cells[0] += _ROUNDED_AWAY
         rest = cells.sum(0)
-        theirs = second_pass[:, *where] / np.float32(FULL_SCALE) + floor
+        theirs = arrays.cast(second_pass[:, *where], "float32") / FULL_SCALE + floor
         cells *= (theirs[0] / rest) ** weight
         cells[outputs] = ours * (theirs[1:] / ours) ** weight
-        first_pass[:, *where] = cells * (FULL_SCALE / cells.sum(0)) + 0.5
+        first_pass[:, *where] = arrays.cast(cells * (FULL_SCALE / cells.sum(0)) + 0.5, "uint8")

@@ -3,39 +3,41 @@
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.graphs import load_graph
-from napari_slimseg.inference.devices import announce_failure, resolve_device
+from napari_slimseg.inference.devices import resolve_device
 from napari_slimseg.inference.refinement import RefinerRuntime
+from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.models.grid import Placement
 from napari_slimseg.models.model import WEIGHTS, Model
 
 if TYPE_CHECKING:
-    from napari_slimseg.networks import Refiner, Segmenter
+    from torch.nn import Module
 
 log = logging.getLogger(__name__)
 
-Fast = TypeVar("Fast")
-Slow = TypeVar("Slow")
-
-_CELLS_IN_A_CPU_BATCH, _CELLS_IN_A_GPU_BATCH = 1 << 17, 1 << 20
+_CELLS_IN_A_CPU_BATCH, _CELLS_IN_A_GPU_BATCH = 1 << 17, 1 << 21
+# cuDNN plans anew for each size of batch, which takes far longer than a batch, so few sizes are used.
+_GPU_BATCH_MULTIPLE = 16
 
 
 class Runtime(Protocol):
-    """Maps `batch` planes at a time to probabilities from 0 to 255. If `threaded`, several calls may run at once."""
+    """Maps `batch` planes at a time to probabilities from 0 to 255, as `arrays` holds them.
 
+    If `threaded`, several calls may run at once.
+    """
+
+    arrays: Arrays
     batch: int
+    threaded: bool
 
-    @property
-    def threaded(self) -> bool: ...
-
-    def __call__(self, placement: Placement, planes: Sequence[int]) -> np.ndarray: ...
+    def __call__(self, placement: Placement, planes: Sequence[int]) -> Array: ...
 
 
 class Graph:
@@ -55,6 +57,7 @@ class Graph:
 class GraphRuntime:
     """One plane a core: a small network's maps then stay in that core's cache."""
 
+    arrays = HOST
     batch = 1
     threaded = True
 
@@ -65,93 +68,63 @@ class GraphRuntime:
         return np.concatenate([self._graph(placement.batch([plane])) for plane in planes])
 
 
-class TorchRuntime:
-    """Resamples on the device too. A GPU that runs out of memory gets smaller batches, and one that fails the CPU.
+class TorchNetwork:
+    """A network in torch, from inputs to probabilities as `arrays` holds them. It moves to its device on first use."""
 
-    `load` gives the network, and gives it anew for the CPU: a failed GPU may never hand its weights back.
-    """
-
-    def __init__(self, load: Callable[[], "Segmenter"], size: tuple[int, int], device: str) -> None:
-        self._load = load
-        self._segmenter = load()
-        self.device = device
-        cells = _CELLS_IN_A_CPU_BATCH if device == "cpu" else _CELLS_IN_A_GPU_BATCH
-        self.batch = max(1, cells // (size[0] * size[1]))
-        self._turn = threading.Lock()
-
-    @property
-    def threaded(self) -> bool:
-        """On a GPU, some threads send their planes while another's are in the network."""
-        return self.device == "cuda"
-
-    def __call__(self, placement: Placement, planes: Sequence[int]) -> np.ndarray:
-        while True:
-            device, batch = self.device, self.batch
-            try:
-                parts = (planes[start : start + batch] for start in range(0, len(planes), batch))
-                return np.concatenate([self._run(placement, part, device) for part in parts])
-            except RuntimeError as error:
-                if device == "cpu":
-                    raise
-                self._give_way(error, device, batch)
-
-    def _give_way(self, error: RuntimeError, device: str, batch: int) -> None:
-        import torch
-
-        with self._turn:
-            if (self.device, self.batch) != (device, batch):
-                return  # Another thread met the same trouble first.
-            if isinstance(error, torch.OutOfMemoryError) and batch > 1:
-                self.batch //= 2
-            else:
-                announce_failure(device, error)
-                self._segmenter = self._load()
-                self.device = "cpu"
-                self.batch = 1
-
-    def _run(self, placement: Placement, planes: Sequence[int], device: str) -> np.ndarray:
-        import torch
-
+    def __init__(self, network: "Module", device: str) -> None:
         from napari_slimseg.inference.transfers import arrays_on
         from napari_slimseg.networks.build import Probabilities
 
-        images = placement.batch(planes, arrays_on(device)).contiguous(memory_format=torch.channels_last)
-        # bfloat16, since sums over a whole map overflow float16.
-        with self._turn, torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-            if next(self._segmenter.parameters()).device.type != self.device:
-                self._segmenter.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            probabilities = Probabilities(self._segmenter).eval()(images)
-        return np.asarray(probabilities.cpu())
+        self.arrays = arrays_on(device)
+        self._network = Probabilities(network).eval()
+        self._has_moved = False
 
-
-class TorchRefiner:
-    """A second stage in torch. If its GPU fails, the CPU takes over with a network that `load` gives anew."""
-
-    def __init__(self, load: Callable[[], "Refiner"], device: str) -> None:
-        self._load = load
-        self._refiner = load()
-        self.device = device
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        device = self.device
-        try:
-            return self._run(inputs, device)
-        except RuntimeError as error:
-            if device == "cpu":
-                raise
-            announce_failure(device, error)
-        self._refiner = self._load()
-        self.device = "cpu"
-        return self._run(inputs, "cpu")
-
-    def _run(self, inputs: np.ndarray, device: str) -> np.ndarray:
+    def __call__(self, inputs: Array) -> Array:
         import torch
 
-        from napari_slimseg.networks.build import Probabilities
+        from napari_slimseg.inference.transfers import has_bfloat16
 
-        with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-            probabilities = Probabilities(self._refiner.to(device)).eval()(torch.from_numpy(inputs).to(device))
-        return np.asarray(probabilities.cpu())
+        device = torch.device(self.arrays.device)
+        # Apple's GPU has no such layout for volumes.
+        volumes = torch.channels_last_3d if device.type == "cuda" else torch.contiguous_format
+        layout = torch.channels_last if inputs.ndim == 4 else volumes
+        if not self._has_moved:
+            self._network.to(device, memory_format=layout)  # type: ignore[call-overload]
+            self._has_moved = True
+        # Not float16, which sums over a whole map overflow. The CPU's float32 is what all others are checked against.
+        halved = device.type != "cpu" and has_bfloat16(device)
+        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            return self.arrays.xp.asarray(self._network(torch.as_tensor(inputs).contiguous(memory_format=layout)))
+
+
+class TorchRuntime:
+    """Runs a 2D `network` for a grid of this `size`. A GPU that runs out of memory gets smaller batches."""
+
+    threaded = False
+
+    def __init__(self, network: "Module", size: tuple[int, int], device: str) -> None:
+        self._network = TorchNetwork(network, device)
+        self.arrays = self._network.arrays
+        cells = _CELLS_IN_A_CPU_BATCH if device == "cpu" else _CELLS_IN_A_GPU_BATCH
+        self.batch = max(1, cells // (size[0] * size[1]))
+
+    def __call__(self, placement: Placement, planes: Sequence[int]) -> Array:
+        import torch
+
+        while True:
+            parts = [planes[start : start + self.batch] for start in range(0, len(planes), self.batch)]
+            try:
+                return self.arrays.xp.concatenate([self._run(placement, part) for part in parts])
+            except torch.OutOfMemoryError:
+                if self.batch == 1:
+                    raise
+            self.batch //= 2
+
+    def _run(self, placement: Placement, planes: Sequence[int]) -> Array:
+        padded = list(planes)
+        if self.arrays is not HOST and placement.slices.cells > 1:
+            padded += padded[-1:] * min(-len(planes) % _GPU_BATCH_MULTIPLE, self.batch - len(planes))
+        return self._network(placement.batch(padded, self.arrays))[: len(planes)]
 
 
 _loading = threading.Lock()
@@ -185,30 +158,31 @@ def refiner_for(model: Model, device: str) -> RefinerRuntime:
 def _loaded(model: Model, device: str) -> tuple[Runtime, RefinerRuntime | None]:
     files = (model.folder / WEIGHTS).stat().st_mtime_ns, *(graph.exists() for graph in model.graphs)
     with _loading:
-        return _load(model, device, files)
+        return _load(model, resolve_device(device), files)
 
 
 @lru_cache(maxsize=4)
 def _load(model: Model, device: str, _files: object) -> tuple[Runtime, RefinerRuntime | None]:
     """`_files` only keys the cache."""
-    device = resolve_device(device)
     return _first_stage(model, device), _second_stage(model, device) if model.card.refinement else None
 
 
 def _first_stage(model: Model, device: str) -> Runtime:
-    in_torch = partial(TorchRuntime, model.network, model.card.grid.size, device)
-    return _graph_or_torch(model.graph, device, partial(GraphRuntime, model), in_torch)
+    def in_torch() -> Runtime:
+        return TorchRuntime(model.network(), model.card.grid.size, device)
+
+    return _graph_or_torch(model.graph, device, lambda: GraphRuntime(model), in_torch)
 
 
 def _second_stage(model: Model, device: str) -> RefinerRuntime:
+    def in_torch() -> RefinerRuntime:
+        return TorchNetwork(model.refiner(), device)
+
     graph = model.refiner_graph
-    in_torch = partial(TorchRefiner, model.refiner, device)
     return _graph_or_torch(graph, device, lambda: Graph(graph, model.refiner_weights()), in_torch)
 
 
-def _graph_or_torch(
-    graph: Path, device: str, as_graph: Callable[[], Fast], in_torch: Callable[[], Slow]
-) -> Fast | Slow:
+def _graph_or_torch[T](graph: Path, device: str, as_graph: Callable[[], T], in_torch: Callable[[], T]) -> T:
     if device != "cpu" or not graph.exists():
         return in_torch()
     try:

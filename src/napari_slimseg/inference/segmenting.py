@@ -3,23 +3,27 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from typing import Literal
 
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.inference.cleanup import clean_up
+from napari_slimseg.inference.devices import on_device
 from napari_slimseg.inference.ensemble import Ensemble
 from napari_slimseg.inference.passes import NETWORKS_DONE, STAGE, in_one_stage, in_two_stages
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime, refiner_for, runtime_for
 from napari_slimseg.inference.suitability import check_suitable
 from napari_slimseg.jobs import Job, Progress, finish, in_threads, usable_cores
+from napari_slimseg.models.arrays import HOST
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model, load_model
 
 log = logging.getLogger(__name__)
 
 Quality = Literal["fast", "best"]
+Preview = Callable[[Prediction, Runtime], object]
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def segment(
 
 
 def segmenting(
-    image: Image, model: Model, options: Options, preview: Callable[[Prediction, Runtime], object] | None = None
+    image: Image, model: Model, options: Options, preview: Preview | None = None
 ) -> Job[tuple[Mask, Prediction]]:
     """`segment` as a job.
 
@@ -88,34 +92,53 @@ def segmenting(
     prediction : Prediction
         The probabilities behind it.
     """
-    runtime = checked_runtime(image, model, options)
-    threads = options.threads or usable_cores()
-    prediction = Prediction.empty(image, model.card)
+    if not options.force:
+        check_suitable(image, model)
+    return (yield from on_device(options.device, partial(_segmenting_on, image, model, options, preview)))
+
+
+def _segmenting_on(
+    image: Image, model: Model, options: Options, preview: Preview | None, device: str
+) -> Job[tuple[Mask, Prediction]]:
+    runtime = _runtime(model, options, device)
+    threads = (options.threads or usable_cores()) if runtime.arrays is HOST else 1
+    prediction = Prediction.empty(image, model.card, runtime.arrays)
     if preview:
         preview(prediction, runtime)
     network_threads = threads if runtime.threaded else 1
     if model.card.refinement and image.kind == "scan":
-        refiner = refiner_for(model, options.device)
+        refiner = refiner_for(model, device)
         every_plane = options.quality == "best"
         yield from in_two_stages(prediction, model.card, runtime, refiner, network_threads, every_plane=every_plane)
     else:
         yield from in_one_stage(prediction, runtime, network_threads)
-    clean_up(prediction.probabilities, model.card)
+    best = clean_up(prediction.probabilities, model.card, runtime.arrays)
 
     labels = prediction.blank(prediction.placement.slices.length)
     chunks = prediction.chunks()
-    painted = in_threads(lambda chunk: prediction.paint(chunk, labels[chunk.start : chunk.stop]), chunks, threads)
+    painted = in_threads(lambda chunk: prediction.paint(chunk, labels[chunk.start : chunk.stop], best), chunks, threads)
     for done, _ in enumerate(painted, 1):
         yield Progress(STAGE, NETWORKS_DONE + (1 - NETWORKS_DONE) * done / len(chunks))
     if not labels.any():
         log.warning("%s found nothing in %s; the mask is empty.", model.name, image.name)
-    return Mask(labels.reshape(image.shape), model.card.classes, image.geometry, made_by=model.name), prediction
+    mask = Mask(
+        prediction.finished(labels).reshape(image.shape), model.card.classes, image.geometry, made_by=model.name
+    )
+    return mask, prediction.on_host()
 
 
-def checked_runtime(image: Image, model: Model, options: Options) -> Runtime:
-    """The runtime that `options` ask for. Unless they force it, an unsuitable image raises `UnsuitableImageError`."""
+def segmenting_slice(image: Image, model: Model, options: Options, index: int) -> Job[Mask]:
+    """Like `segmenting`, for the axial slice `index` alone; see `Prediction.one_slice`."""
+
+    def start(device: str) -> Job[Mask]:
+        yield Progress(STAGE, 0)
+        runtime = _runtime(model, options, device)
+        return Mask(Prediction.empty(image, model.card, runtime.arrays).one_slice(runtime, index), model.card.classes)
+
     if not options.force:
         check_suitable(image, model)
-    if options.quality == "best":
-        return Ensemble(model, options.device)
-    return runtime_for(model, options.device)
+    return (yield from on_device(options.device, start))
+
+
+def _runtime(model: Model, options: Options, device: str) -> Runtime:
+    return Ensemble(model, device) if options.quality == "best" else runtime_for(model, device)

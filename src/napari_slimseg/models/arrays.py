@@ -1,21 +1,46 @@
-"""Where planes are made. One piece of code resamples with numpy on the CPU, and with torch on any device."""
+"""Where a prediction is worked out. One piece of code does that with numpy on the CPU, and with torch on a GPU."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # numpy's or torch's
+type Array = Any  # numpy's or torch's
 
 
-@dataclass(frozen=True, eq=False)
 class Arrays:
-    """`xp` is numpy or torch, and `floats` gives a float32 copy of a numpy array in that library's memory."""
+    """numpy in the host's memory. `inference.transfers` has the counterpart for a GPU.
 
-    xp: ModuleType
-    floats: Callable[[np.ndarray], Array]
+    Attributes
+    ----------
+    xp
+        The library, of which only what numpy and torch share is used.
+    device
+        For its functions that make arrays.
+    planes_at_once, pixels_at_once
+        How much of the grid and of the image one operation takes: on a CPU, about what stays in its cache.
+    """
+
+    xp: ModuleType = np
+    device = "cpu"
+    planes_at_once = 1
+    pixels_at_once = 1 << 22
+
+    def from_host(self, array: np.ndarray) -> Array:
+        return array
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array
+
+    def floats(self, array: np.ndarray) -> Array:
+        """A float32 copy."""
+        return array.astype(np.float32, order="C")
+
+    def zeros(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return self.xp.zeros(shape, dtype=getattr(self.xp, dtype), device=self.device)
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        return self.xp.asarray(array, dtype=getattr(self.xp, dtype))
 
 
-HOST = Arrays(np, lambda array: array.astype(np.float32, order="C"))
+HOST = Arrays()

@@ -189,24 +189,33 @@ class Placement:
         """Resample every plane now, and let go of the image."""
         return replace(self, plane=kept_planes(self.planes()))
 
-    def batch(self, positions: Sequence[float], arrays: Arrays = HOST) -> Array:
-        return arrays.xp.stack([self.inputs(position, arrays=arrays) for position in positions])
+    def batch(
+        self, positions: Sequence[float], arrays: Arrays = HOST, reach: tuple[float, float] = (-np.inf, np.inf)
+    ) -> Array:
+        """The network's inputs at some positions in planes, looking no farther than `reach` for context."""
+        at = np.add.outer(positions, self.context.clip(*reach)).clip(0, self.slices.cells - 1).ravel()
+        below, above = (
+            arrays.xp.stack([self.plane(index, arrays) for index in indices.astype(int).tolist()])
+            for indices in (np.floor(at), np.ceil(at))
+        )
+        shares = (at % 1).reshape(-1, 1, 1, 1)
+        channels = below * arrays.floats((1 - shares) / FULL_SCALE) + above * arrays.floats(shares / FULL_SCALE)
+        return channels.reshape(len(positions), -1, self.rows.cells, self.columns.cells)
 
-    def inputs(self, position: float, reach: tuple[float, float] = (-np.inf, np.inf), arrays: Arrays = HOST) -> Array:
-        """The network's input at a position in planes, looking no farther than `reach` for context."""
-        channels = []
-        for offset in self.context.clip(*reach).tolist():
-            at = min(max(position + offset, 0), self.slices.cells - 1)
-            below, above = self.plane(math.floor(at), arrays), self.plane(math.ceil(at), arrays)
-            channels.append(below * np.float32((1 - at % 1) / FULL_SCALE) + above * np.float32(at % 1 / FULL_SCALE))
-        return arrays.xp.concatenate(channels)
+    def inputs(self, position: float, reach: tuple[float, float] = (-np.inf, np.inf)) -> np.ndarray:
+        """`batch`, for one position."""
+        return self.batch([position], reach=reach)[0]
 
 
 def kept_planes(planes: np.ndarray) -> Callable[[int, Arrays], Array]:
     """A `Placement.plane` for planes that are resampled already."""
 
+    @cache
+    def stacked(arrays: Arrays) -> list[Array]:
+        return list(arrays.from_host(planes))
+
     def plane(index: int, arrays: Arrays) -> Array:
-        return planes[index] if arrays is HOST else arrays.floats(planes[index])
+        return stacked(arrays)[index]
 
     return plane
 
@@ -253,18 +262,23 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
         return [arrays.floats(array) for array in (rows.shrinking(), columns.shrinking().T, np.array([low]))]
 
     @cache
-    def plane(index: int, arrays: Arrays) -> Array:
+    def run_of_planes(number: int, arrays: Arrays) -> list[Array]:
         xp = arrays.xp
         down, across, air = constants(arrays)
-        slab = arrays.floats(scan.voxels[index * group : (index + 1) * group])
+        length = arrays.planes_at_once * group
+        slab = arrays.floats(scan.voxels[number * length : (number + 1) * length])
         # Clipping before resampling makes a scan that was already clipped the same input. NaN becomes air.
-        windowed = xp.clip(xp.fmax(slab, air, out=slab), None, high, out=slab).mean(0) - low
-        resampled = down @ windowed @ across
+        xp.clip(xp.fmax(slab, air, out=slab), None, high, out=slab)
+        resampled = down @ (_averaged(slab, group, arrays) - low) @ across
         if grid.full_range:
             levels = grid.normalised(resampled + low) * FULL_SCALE
         else:
             levels = resampled * (FULL_SCALE / (high - low))
-        return xp.asarray(levels + 0.5, dtype=xp.uint8)[None]
+        return list(arrays.cast(levels + 0.5, "uint8")[:, None])
+
+    def plane(index: int, arrays: Arrays) -> Array:
+        number, place_in_run = divmod(index, arrays.planes_at_once)
+        return run_of_planes(number, arrays)[place_in_run]
 
     plane_mm = slice_mm * group
     return Placement(slices, rows, columns, np.array(grid.context_mm) / plane_mm, plane, plane_mm)
@@ -283,6 +297,13 @@ def _enlarged(scan: Scan, grid: ScanGrid) -> Scan:
 
 def _tissue(scan: Scan, grid: ScanGrid) -> np.ndarray:
     return scan.thinned() > max(_TISSUE_HU, grid.window[0])
+
+
+def _averaged(slab: Array, group: int, arrays: Arrays) -> Array:
+    """The mean of each `group` of slices. The last may be incomplete."""
+    whole = len(slab) - len(slab) % group
+    means = slab[:whole].reshape(-1, group, *slab.shape[1:]).mean(1)
+    return means if whole == len(slab) else arrays.xp.concatenate([means, slab[whole:].mean(0)[None]])
 
 
 def _axes_around_body(scan: Scan, grid: ScanGrid) -> tuple[Axis, Axis]:

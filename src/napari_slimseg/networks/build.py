@@ -121,6 +121,8 @@ def _keep_triton_from_mesa() -> None:
     """Triton crashes the process if it loads after Mesa's LLVM, which draws napari's canvas on many Linux machines.
 
     torch's optimisers and timm import it, though nothing here uses it, and they do without when it is missing.
+    Newer releases of torch also hand some CUDA operations to it, and must be told to keep their own kernels.
     """
     if sys.platform == "linux" and "triton" not in sys.modules and b"libLLVM" in Path("/proc/self/maps").read_bytes():
+        torch.backends.python_native.triton.disable()  # type: ignore[attr-defined]
         sys.modules["triton"] = None  # type: ignore[assignment]

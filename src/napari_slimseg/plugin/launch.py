@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -21,7 +22,9 @@ def launch(paths: Sequence[Path]) -> None:
         if not path.exists():
             raise FileError(path, "does not exist; check the path")
     if sys.platform == "win32":
-        import_module("torch")  # There its libraries may fail to load once Qt's have.
+        # There its libraries may fail to load once Qt's have. If they fail anyway, segmenting needs none of them.
+        with suppress(ImportError, OSError):
+            import_module("torch")
     keep_freed_memory()  # This process is ours.
     import napari
 

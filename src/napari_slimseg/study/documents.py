@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,11 +11,10 @@ from napari_slimseg.atomic import write_bytes
 from napari_slimseg.errors import FileError
 from napari_slimseg.settings import Settings, first_fault
 
-Document = TypeVar("Document", bound=Settings)
 Content = dict[str, Any]
 
 
-def read_document(
+def read_document[Document: Settings](
     path: Path, kind: type[Document], remedy: str, upgrade: Callable[[Content], Content] = dict
 ) -> Document | None:
     """None if there is no such file. `remedy` says what to do about a damaged one."""

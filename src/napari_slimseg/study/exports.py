@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Generic
 
 import PIL.Image
 from PIL import ImageDraw
@@ -17,7 +16,7 @@ from napari_slimseg.atomic import replacing, write_bytes
 from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
 from napari_slimseg.formats.nnunet import DatasetWriter
 from napari_slimseg.images import ClassTable, Mask
-from napari_slimseg.jobs import Job, Progress, T, in_threads
+from napari_slimseg.jobs import Job, Progress, in_threads
 from napari_slimseg.study.record import ACCEPTED
 from napari_slimseg.study.study import Entry, Study
 from napari_slimseg.study.study_work import StudyWork
@@ -32,7 +31,7 @@ _TILES_PER_SHEET = 400
 
 
 @dataclass(frozen=True)
-class Export(Generic[T]):
+class Export[T]:
     """`left_out` has a sentence for each case that could not be read."""
 
     result: T

@@ -42,7 +42,9 @@ class Checkpoint:
 
     def _fingerprint(self, version: int) -> str:
         card = CardVersion1.of(self.card) if version == 1 else self.card
-        settings = card.model_dump_json(exclude={"command"}) + self.recipe.model_dump_json(exclude=set(BUDGETS))
+        settings = card.model_dump_json(exclude={"command"}) + self.recipe.model_dump_json(
+            exclude={*BUDGETS, "cuda_graph"}
+        )
         digest = hashlib.sha256(settings.encode())
         for example in self.split.training:
             digest.update(b"".join(example.packed.values()))

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.inference.devices import announce_failure, resolve_device
+from napari_slimseg.inference.devices import on_device, resolve_device
 from napari_slimseg.inference.passes import second_stage
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.card import Card, Verdict
@@ -117,28 +118,23 @@ def fitting(training_set: TrainingSet, request: Request) -> Job[Model]:
     Model
         The saved model, which has no graph yet.
     """
-    ranks = Ranks.join(resolve_device(request.device))
-    if request.parent and training_set.card.refinement:
-        training_set = yield from _refining(training_set, request.parent)
-    try:
-        return (yield from _fitting_as(ranks, training_set, request))
-    except RuntimeError as error:
-        if ranks.device.type == "cpu" or ranks.count > 1:
-            raise
-        announce_failure(ranks.device.type, error)
-    return (yield from _fitting_as(Ranks.join("cpu"), training_set, request))
+    alone = Ranks.join(resolve_device(request.device)).count == 1
+    return (yield from on_device(request.device, partial(_fitting_on, training_set, request), fall_back=alone))
 
 
-def _refining(training_set: TrainingSet, parent: Model) -> Job[TrainingSet]:
+def _refining(training_set: TrainingSet, parent: Model, device: str) -> Job[TrainingSet]:
     """The second stage is not trained, so what it says of each example is worked out once."""
     examples = []
     for done, example in enumerate(training_set.examples):
         yield Progress("Refining", done / len(training_set.examples))
-        examples.append(replace(example, refined=second_stage(example.placement, parent, "cpu")))
+        examples.append(replace(example, refined=second_stage(example.placement, parent, device)))
     return replace(training_set, examples=examples)
 
 
-def _fitting_as(ranks: Ranks, training_set: TrainingSet, request: Request) -> Job[Model]:
+def _fitting_on(training_set: TrainingSet, request: Request, device: str) -> Job[Model]:
+    ranks = Ranks.join(device)
+    if request.parent and training_set.card.refinement:
+        training_set = yield from _refining(training_set, request.parent, device)
     card, parent = training_set.card, request.parent
     split = validation_split(training_set.examples, request.validate, card.grid.kind)
     checkpoint = Checkpoint(request.output / CHECKPOINT, card, request.recipe, split)

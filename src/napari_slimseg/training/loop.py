@@ -1,5 +1,6 @@
 """The training loop."""
 
+import gc
 import logging
 import math
 import time
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from statistics import fmean
 
 import numpy as np
@@ -16,9 +17,10 @@ from torch import Tensor, nn
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Image
+from napari_slimseg.inference.devices import gpu_turn
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import TorchRuntime
-from napari_slimseg.inference.transfers import upload
+from napari_slimseg.inference.transfers import has_bfloat16, upload
 from napari_slimseg.jobs import Progress
 from napari_slimseg.models.card import Card
 from napari_slimseg.networks.build import Segmenter, with_background
@@ -60,12 +62,21 @@ class Step(Progress):
 
 
 def training_precision(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware computes in it; elsewhere it is emulated, and slower."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.bfloat16 if native else torch.float32
+    """bfloat16 where the hardware computes in it."""
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
+
+
+class _InPrecision(nn.Module):
+    def __init__(self, network: nn.Module, precision: torch.dtype) -> None:
+        super().__init__()
+        self.network = network
+        self.halved = precision == torch.bfloat16
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        # Each weight is used once, so a cache of casts gains nothing, and a CUDA graph must not hold one.
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.halved, cache_enabled=False):
+            outputs: list[Tensor] = self.network(images)
+        return outputs
 
 
 def _freeze_statistics(network: nn.Module) -> None:
@@ -100,8 +111,9 @@ class Run:
         self.ranks = ranks
         self.checkpoint = checkpoint
         self.batch = recipe.batch
-        self.precision = training_precision(ranks.device)
+        self.precision = training_precision(ranks.device) if recipe.bfloat16 else torch.float32
         self.network = network.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._weights = list(network.parameters())
         self.optimisers = build_optimisers(network, recipe, self.precision)
         self.steps_per_epoch = math.ceil(
             sum(len(example.packed) for example in split.training) / recipe.batch / ranks.count
@@ -122,7 +134,8 @@ class Run:
         self.best: dict[str, Tensor] = {}
         if checkpoint and checkpoint.path.exists():
             self.tally, self.best = checkpoint.restore(network, self.optimisers)
-        self.shared_network = ranks.share_gradients(network)
+        self._learner = _InPrecision(ranks.share_gradients(network), self.precision)
+        self._recorded_for = 0
         self._drawn = lru_cache(1)(self._draw)
 
     @property
@@ -178,9 +191,9 @@ class Run:
 
     def preview(self, image: Image, index: int) -> np.ndarray:
         """One slice's labels by the current weights. Call it between steps."""
-        with self._as_delivered():
-            runtime = TorchRuntime(partial(deepcopy, self.network), self.card.grid.size, self.ranks.device.type)
-            return Prediction.empty(image, self.card).one_slice(runtime, index)
+        with gpu_turn(), self._as_delivered():
+            runtime = TorchRuntime(deepcopy(self.network), self.card.grid.size, self.ranks.device.type)
+            return Prediction.empty(image, self.card, runtime.arrays).one_slice(runtime, index)
 
     @contextmanager
     def _as_delivered(self) -> Iterator[None]:
@@ -217,16 +230,19 @@ class Run:
         self.network.train()
         if recipe.freeze_statistics:
             _freeze_statistics(self.network)
-        outputs = self._forward(self.shared_network, inputs)
+        if recipe.cuda_graph and inputs.is_cuda and self.ranks.count == 1 and self._recorded_for != self.batch:
+            self._record(inputs)
+        outputs = self._forward(self._learner, inputs)
         loss = supervised_loss([self._folded(logits, annotated) for logits in outputs], targets, recipe)
         if self.teacher:
             with torch.no_grad():
-                (before,) = self._forward(self.teacher, inputs)
+                (before,) = self._forward(_InPrecision(self.teacher, self.precision), inputs)
             loss = loss + distillation_loss(outputs[0], before, ~self.is_taught, targets)
         loss.backward()
         # A GPU is still busy with that, so the next batch is drawn and sent meanwhile.
         self._drawn(self.tally.step + 1, self.batch, self.validating)
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT, foreach=True).isfinite():
+        largest = _LARGEST_GRADIENT if recipe.clip_gradients else math.inf
+        if not nn.utils.clip_grad_norm_(self._weights, largest).isfinite():
             raise SlimSegError(f"The loss diverged at step {self.tally.step + 1}; train with a lower learning rate.")
         rate = learning_rate(recipe, self.done, self.tally.step // self.steps_per_epoch)
         for optimiser in self.optimisers:
@@ -235,6 +251,14 @@ class Run:
             optimiser.step()
             optimiser.zero_grad()
         return loss.item()
+
+    def _record(self, inputs: Tensor) -> None:
+        """A small network leaves a GPU waiting for Python, so its kernels are recorded once and then replayed."""
+        gc.collect()  # Freeing an earlier run's graph during the recording would spoil it.
+        images = inputs[:, : self.card.grid.channels].clone(memory_format=torch.channels_last)
+        learner = _InPrecision(self.network, self.precision)
+        self._learner = torch.cuda.make_graphed_callables(learner, (images,), allow_unused_input=True)  # type: ignore[assignment]
+        self._recorded_for = self.batch
 
     def _draw(self, step: int, size: int, validating: bool) -> tuple[Tensor, Tensor, Tensor, int]:
         """A step's batch and a seed for its augmentation. Seeding by step makes a resumed run like an unbroken one."""
@@ -256,8 +280,7 @@ class Run:
 
     def _forward(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:
         images, refined = inputs.tensor_split([self.card.grid.channels], 1)
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16):
-            logits, *coarser = network(images.contiguous(memory_format=torch.channels_last))
+        logits, *coarser = network(images.contiguous(memory_format=torch.channels_last))
         if self.card.refinement:
             logits = through_refiner(logits, refined, self.card)
         return [logits, *coarser]
@@ -273,6 +296,7 @@ class Run:
 
     @torch.no_grad()
     def _confusion(self, example: Example) -> Tensor:
+        network = _InPrecision(self.network, self.precision)
         count = len(self.taught) + 1
         table = torch.zeros(count * count)
         slices: Sequence[int] = list(example.packed)[:: 1 + len(example.packed) // _SLICES_TO_VALIDATE]
@@ -282,7 +306,7 @@ class Run:
                 np.stack([example.inputs(index) for index in batch]),
                 np.stack([example.labels(index)[::LABEL_ZOOM, ::LABEL_ZOOM] for index in batch]),
             )
-            logits = self._folded(self._forward(self.network, inputs)[0], self._annotated([example]))
+            logits = self._folded(self._forward(network, inputs)[0], self._annotated([example]))
             predicted = with_background(logits).max(1).indices
             table += (targets.long() * count + predicted)[targets != IGNORED].bincount(minlength=count * count).cpu()
         return table.view(count, count)

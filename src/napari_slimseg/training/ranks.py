@@ -19,6 +19,8 @@ class Ranks:
         if not distributed.is_torchelastic_launched():
             return cls(torch.device(device))
         if not distributed.is_initialized():
+            if device == "cuda":
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))  # Or every rank would also use the first GPU.
             distributed.init_process_group("nccl" if device == "cuda" else "gloo")
             atexit.register(distributed.destroy_process_group)
         local = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else "cpu")

@@ -42,6 +42,10 @@ class Recipe(Settings):
     dice: Literal["batch", "image"] = "batch"
     output_weights: tuple[float, ...] = (1, 0, 0.3, 0.2)
     seed: int = Field(default=0, ge=0)
+    # Left out of what is stored while true, so that runs from before these settings resume.
+    clip_gradients: bool = Field(default=True, exclude_if=bool)
+    bfloat16: bool = Field(default=True, exclude_if=bool)
+    cuda_graph: bool = False
 
     foreground: Share = 0.75
     flips: bool = False
@@ -79,11 +83,11 @@ RECIPES: Mapping[str, Recipe] = {
     "skin": _PHOTO.changed(artefacts=0.2, decoys=0.12, tumours=0.15),
     "ct-fine-tune": _CT.changed(
         minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=6e-4, weight_decay=0, freeze_statistics=True,
-        warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6,
+        warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6, cuda_graph=True,
     ),
     "photo-fine-tune": _PHOTO.changed(
         minutes=1, batch=8, optimiser="adamw", learning_rate=5e-4, encoder_rate=1, weight_decay=0, lighting=0.5,
-        held_back_for=0.6,
+        held_back_for=0.6, cuda_graph=True,
     ),
     "d2mlp-paper": _CT.changed(
         architecture="d2mlp", size=(512, 512), slice_mm=0, context_mm=(0,), minutes=None, steps=1000 * 250, batch=14,
@@ -91,11 +95,12 @@ RECIPES: Mapping[str, Recipe] = {
         output_weights=(8 / 15, 4 / 15, 2 / 15, 1 / 15), foreground=1 / 3,
         remove_islands=False, protocol="5-fold",
     ),
+    # The paper's 300 epochs end at a peak of the cyclic rate. Its last trough is at 250.
     "nmode-paper": _PHOTO.changed(
-        architecture="unet-euler", size=(256, 256), minutes=None, epochs=300, batch=8, optimiser="adamw",
+        architecture="unet-euler", size=(256, 256), minutes=None, epochs=250, batch=8, optimiser="adamw",
         learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=0.01, schedule="cyclic",
-        output_weights=(1, 0.5, 0.4, 0.3, 0.2, 0.1), warp=0, lighting=0, seed=42,
-        remove_islands=False, protocol="5-repeat",
+        output_weights=(1, 0.5, 0.4, 0.3, 0.2, 0.1), warp=0, lighting=0, seed=42, clip_gradients=False,
+        bfloat16=False, remove_islands=False, protocol="5-repeat",
     ),
 }  # fmt: skip
 

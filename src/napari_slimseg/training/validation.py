@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.training.examples import Example
-
-T = TypeVar("T")
 
 _ONE_IN = 5
 _FEWEST_SLICES = 3
@@ -84,7 +81,7 @@ def _by_slice(examples: list[Example], example: Example) -> Split:
     return Split(examples, training, [example.only(held)], description)
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def _spread[T](items: Sequence[T], count: int) -> list[T]:
     """At least one item, evenly spaced and away from the ends."""
     count = max(count, 1)
     return [items[int(place)] for place in (np.arange(count) + 0.5) * len(items) / count]

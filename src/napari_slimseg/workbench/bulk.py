@@ -15,7 +15,7 @@ from napari_slimseg.formats.sources import Source
 from napari_slimseg.images import Image
 from napari_slimseg.inference.batch import Result, run_here
 from napari_slimseg.inference.segmenting import Options
-from napari_slimseg.jobs import Job, Progress, T
+from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
 from napari_slimseg.study import exports
 from napari_slimseg.study.linking import Unlinked
@@ -150,7 +150,7 @@ class Bulk:
         missing = f" INCOMPLETE: {len(left_out)} cases could not be read. {left_out[0]}" if left_out else ""
         self._bench.add_notice(text + missing)
 
-    def run(self, purpose: str, job: Callable[[], Job[T]], done: Callable[[T], object]) -> None:
+    def run[T](self, purpose: str, job: Callable[[], Job[T]], done: Callable[[T], object]) -> None:
         """Run a job on the study's files, once they hold the latest edits."""
         bench = self._bench
         if bench.case:

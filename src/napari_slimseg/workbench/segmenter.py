@@ -15,8 +15,8 @@ from napari_slimseg.images import Image, Mask
 from napari_slimseg.inference.batch import Result, merged, segmenting_in_turn
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime, runtime_for
-from napari_slimseg.inference.segmenting import Options, checked_runtime
-from napari_slimseg.jobs import Job, Progress, T
+from napari_slimseg.inference.segmenting import Options, segmenting_slice
+from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
 from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.work import Work
@@ -110,17 +110,18 @@ class Segmenter:
         if index is None:
             raise SlimSegError("Models see axial slices; switch to the axial view, or segment the whole scan.")
 
-        def predict() -> list[Mask]:
-            runtimes = [checked_runtime(image, model, options) for model in models]
-            predictions = [Prediction.empty(image, model.card) for model in models]
-            return [_slice_of(*pair, index) for pair in zip(predictions, runtimes, strict=True)]
+        def predicting() -> Job[list[Mask]]:
+            planes = []
+            for model in models:
+                planes.append((yield from segmenting_slice(image, model, options, index)))
+            return planes
 
         def land(planes: list[Mask]) -> None:
             for plane, model in zip(planes, models, strict=True):
                 case.annotation.take_result(plane, [model.name], index)
             case.note_shown()
 
-        self._start(case, as_job(predict, "Segmenting"), land, self.segment_slice)
+        self._start(case, predicting(), land, self.segment_slice)
 
     def reset(self, *, force: bool = False) -> None:
         """Drop every edit and confirmation for a fresh prediction. Only locked classes stay."""
@@ -180,7 +181,7 @@ class Segmenter:
     def _options(self, force: bool) -> Options:
         return replace(self._bench.options, force=force)
 
-    def _start(self, case: Case, job: Job[T], land: Callable[[T], object], again: Callable[..., None]) -> None:
+    def _start[T](self, case: Case, job: Job[T], land: Callable[[T], object], again: Callable[..., None]) -> None:
         def failed(error: Exception) -> None:
             if isinstance(error, UnsuitableImageError):
                 case.objection = str(error)
@@ -194,7 +195,7 @@ class Segmenter:
 
     def _show_slice_first(self, case: Case, index: int, prediction: Prediction, runtime: Runtime) -> None:
         """The rest waits for the window to draw it, which takes twice as long when they share the cores."""
-        plane = _slice_of(prediction, runtime, index)
+        plane = Mask(prediction.one_slice(runtime, index), prediction.classes)
         drawn = threading.Event()
 
         def show() -> None:
@@ -224,7 +225,3 @@ class Segmenter:
             unit = "voxels" if case.image.kind == "scan" else "pixels"
             text = f"The model differs in {overruled:,} {unit} that are edited, confirmed or locked. They stay."
         self._bench.say(text, {"Reset to prediction": self.reset})
-
-
-def _slice_of(prediction: Prediction, runtime: Runtime, index: int) -> Mask:
-    return Mask(prediction.one_slice(runtime, index), prediction.classes)

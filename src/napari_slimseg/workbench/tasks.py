@@ -10,7 +10,7 @@ from typing import Any
 
 from psygnal import Signal
 
-from napari_slimseg.jobs import Job, Progress, T, finish
+from napari_slimseg.jobs import Job, Progress, finish
 
 _REPORT_SECONDS = 0.1
 
@@ -44,7 +44,7 @@ class Task:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
-def as_job(work: Callable[[], T], stage: str = "Working") -> Job[T]:
+def as_job[T](work: Callable[[], T], stage: str = "Working") -> Job[T]:
     """A job of one step."""
     yield Progress(stage, 0)
     return work()
@@ -105,7 +105,7 @@ class Tasks:
             self._posted.wait()
             self.deliver()
 
-    def start(
+    def start[T](
         self,
         owner: Hashable,
         purpose: str,

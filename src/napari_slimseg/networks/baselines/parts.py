@@ -1,13 +1,10 @@
 """What UNeXt, MALUNet and EGE-UNet have in common."""
 
 import math
-from typing import TypeVar
 
 from torch import Tensor, nn
 
 from napari_slimseg.networks.layers import Head
-
-M = TypeVar("M", bound=nn.Module)
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -17,7 +14,7 @@ class ChannelNorm(nn.LayerNorm):
         return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
-def initialised(module: M) -> M:
+def initialised[M: nn.Module](module: M) -> M:
     """Give convolutions He's fan-out variance and linear layers a narrow normal, as these networks' authors do."""
     for layer in module.modules():
         if isinstance(layer, nn.Linear):

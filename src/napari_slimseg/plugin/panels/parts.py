@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from magicgui.widgets import Container, PushButton, Widget
 from qtpy.QtCore import Qt
@@ -26,7 +26,7 @@ from napari_slimseg.plugin.napari_adapter import canvas_widget
 from napari_slimseg.plugin.views.links import Links
 from napari_slimseg.plugin.views.stage import Stage
 
-Part: TypeAlias = QWidget | Widget
+type Part = QWidget | Widget
 Command = Callable[[], object]
 
 _LABEL_WIDTH = 66

@@ -10,7 +10,7 @@ from magicgui.widgets import PushButton
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.table import image_endings, mask_endings, mask_formats
 from napari_slimseg.images.image import FLIP_AXES, WINDOWS
-from napari_slimseg.inference.devices import DEVICES
+from napari_slimseg.inference.devices import DEVICES, GPUS, is_installed, obstacle
 from napari_slimseg.plugin.panels.axes_form import AxesForm
 from napari_slimseg.plugin.panels.models import ModelList
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, labelled, row
@@ -67,6 +67,14 @@ class SegmentPanel(Panel):
         )
         self.listen(self.stage.changed, self._refresh)
         self.listen(bench.models_chosen, self._warm_up)
+        for gpu in filter(is_installed, GPUS):
+            # Finding out imports torch.
+            bench.tasks.start(self, gpu, as_job(partial(obstacle, gpu)), partial(self._explain, gpu), quiet=True)
+
+    def _explain(self, gpu: str, reason: str | None) -> None:
+        if reason:
+            self.device.setItemText(DEVICES.index(gpu), f"{gpu} (not in use: {reason})")
+            self.device.setToolTip(f"The GPU is not in use: {reason}.")
 
     def case_button(self, text: str, command: Command, tip: str, key: str | None = None) -> PushButton:
         """A button that first makes a case of the image in hand, asking how it lies if need be."""
