@@ -49,9 +49,7 @@ def main() -> None:
     print(f"{sum(found)} of {len(found)} tumours found, with {np.mean(false):.2f} false ones a scan")
     print(f"Median volume error {np.median(errors):.0%}, largest {max(errors):.0%}")
     if as_liver:
-        print(
-            f"{args.organs.name} counts {np.mean(as_liver):.0%} of a scan's tumour as liver, at least {min(as_liver):.0%}"
-        )
+        print(f"The organ model counts {np.mean(as_liver):.0%} of the tumour as liver; at least {min(as_liver):.0%}")
 
 
 if __name__ == "__main__":

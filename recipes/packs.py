@@ -23,7 +23,8 @@ SCAN_GRID = ScanGrid(
 )
 PHOTO_GRID = PhotoGrid(size=(256, 256))
 _ACROSS = 16
-_QUALITY = 80
+# By the number of axes. Skin is smoother than CT, and would lose its texture at the same setting.
+_QUALITY = {3: 80, 4: 91}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def read_photos(pack: Path, *splits: str) -> PackedPhotos:
 
 def _write(path: Path, images: np.ndarray, labels: np.ndarray, **facts: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    sheets = {"images": _sheet(images, quality=_QUALITY), "labels": _sheet(labels, lossless=True)}
+    sheets = {"images": _sheet(images, quality=_QUALITY[images.ndim]), "labels": _sheet(labels, lossless=True)}
     np.savez(path, shape=labels.shape, **sheets, **facts)
 
 
