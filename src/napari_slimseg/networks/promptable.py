@@ -27,7 +27,7 @@ _DELTA = 0.5
 
 
 def _block(dimensions: int, inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    convolution = _CONVOLUTIONS[dimensions](inputs, outputs, 3, stride, 1, bias=False)
+    convolution = _CONVOLUTIONS[dimensions](inputs, outputs, 3, stride, 1)
     return nn.Sequential(convolution, _NORMS[dimensions](outputs), nn.ReLU())
 
 
