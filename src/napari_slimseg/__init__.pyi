@@ -1,8 +1,20 @@
+from .api.analysis import measure as measure
+from .api.analysis import score as score
+from .api.exporting import export_model as export_model
+from .api.segmenting import probabilities as probabilities
+from .api.segmenting import segment as segment
+from .api.teaching import fine_tune as fine_tune
 from .errors import SlimSegError as SlimSegError
+from .errors import UnsuitableImageError as UnsuitableImageError
 from .formats import open_image as open_image
 from .formats import open_mask as open_mask
 from .formats import save_mask as save_mask
+from .formats.in_memory import as_image as as_image
+from .formats.in_memory import as_mask as as_mask
+from .formats.in_memory import convert_like as convert_like
 from .images import Mask as Mask
-from .inference.segmenting import segment as segment
+from .images import Photo as Photo
+from .images import Scan as Scan
 from .models.store import load_model as load_model
-from .training.fine_tuning import fine_tune as fine_tune
+
+__version__: str

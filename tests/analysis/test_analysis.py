@@ -17,7 +17,9 @@ SPACING = (2.5, 0.8, 1.1)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_scores_agree_with_monai(seed):
+def test_scores_agree_with_monai(seed, monkeypatch):
+    # MONAI 1.6 imports a network that uses this decorator, which torch has dropped.
+    monkeypatch.setattr(torch.jit, "interface", lambda interface: interface, raising=False)
     from monai import metrics
 
     random = np.random.default_rng(seed)

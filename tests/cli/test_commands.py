@@ -219,7 +219,10 @@ def test_evaluate_says_when_classes_go_by_number_and_how_they_seem_to_lie(tmp_pa
     (truth / "labels.txt").write_text('1 9 0 0 1 1 1 "Spleen"\n2 0 9 0 1 1 1 "Liver"\n3 0 0 9 1 1 1 "artery"')
     _, output, errors = slimseg("evaluate", ours, truth, "--csv")
     assert (means(output)["Liver"]["dice"], means(output)["Spleen"]["dice"]) == ("1.0000", "1.0000")
-    assert errors == "Note: Only one side names these classes, which therefore score 0: aorta, artery.\n"
+    assert errors.splitlines() == [
+        "Note: The reference never lists these classes, so they are not scored: aorta.",
+        "Note: Only one side names these classes, which therefore score 0: artery.",
+    ]
 
 
 def test_evaluate_takes_one_structure_for_one_and_counts_what_its_means_leave_out(tmp_path, slimseg):

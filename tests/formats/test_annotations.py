@@ -98,7 +98,7 @@ def test_coco_agrees_with_pycocotools(tmp_path, kind):
 def test_labelme_files_that_were_edited_by_hand(tmp_path):
     box = [[0, 0], [2, 2]]
     assert open_mask(labelme(tmp_path / "a.json", ("a\tb", " Rectangle ", box))).classes[0].name == "a b"
-    (tmp_path / "b.json").write_text('{\n"shapes": [],\n}')
+    (tmp_path / "b.json").write_text('{\n"shapes": [],\n!}')
     causes = {
         tmp_path / "b.json": "not valid JSON in line 3",
         labelme(tmp_path / "c.json", ("a", "blob", box)): "unknown type 'blob'",

@@ -21,7 +21,7 @@ from napari_slimseg.formats.volume import Target, reading
 from napari_slimseg.images import Mask
 from napari_slimseg.images.alignment import aligned
 from napari_slimseg.images.classes import covering
-from napari_slimseg.jobs import Job, Progress
+from napari_slimseg.jobs import Job, Progress, finish
 
 Groups = Mapping[str, Sequence[int]]
 
@@ -133,14 +133,27 @@ def evaluating(predicted: MaskSet, reference: MaskSet, groups: Groups) -> Job[Ev
         Named sets of the reference's values to score; by default its regions, or else each class.
     """
     pairs, unpaired = pair_masks(predicted, reference)
-    scoring = partial(_scoring, pairs, groups or reference.regions)
+    evaluation = yield from _matched_and_scored(pairs, groups or reference.regions)
+    evaluation.problems[:0] = unpaired
+    return evaluation
+
+
+def score_pair(predicted: Mask, reference: Mask, groups: Groups) -> list[Agreement]:
+    """`evaluating`, for two masks on one grid."""
+    ours, truth = (Labelled(Place((), ""), Path(), lambda _, mask=mask: mask) for mask in (predicted, reference))  # type: ignore[misc]
+    return finish(_matched_and_scored({"": (ours, truth)}, groups)).agreements
+
+
+def _matched_and_scored(pairs: dict[str, tuple[Labelled, Labelled]], groups: Groups) -> Job[Evaluation]:
+    scoring = partial(_scoring, pairs, groups)
     matching = ClassMatching()
     evaluation = yield from scoring(matching)
     if one_to_one := matching.of_single_structures():
         matching = ClassMatching(one_to_one)
         evaluation = yield from scoring(matching)
+    if not groups:
+        evaluation.agreements = [one for one in evaluation.agreements if matching.is_scored(one.name)]
     matching.report()
-    evaluation.problems[:0] = unpaired
     return evaluation
 
 

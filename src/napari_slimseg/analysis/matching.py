@@ -26,6 +26,9 @@ class ClassMatching:
         self._both_named = False
         self._by_number = False
         self._one_sided: dict[str, None] = {}
+        self._listed: set[str] = set()
+        self._reference_is_named = False
+        self._skipped: dict[str, None] = {}
         self._overlaps = Counter[tuple[int, int]]()
 
     def renumbered(self, ours: Mask, truth: Mask) -> Mask:
@@ -42,6 +45,8 @@ class ClassMatching:
         self._theirs.update(present[1])
         our_names, their_names = ({name_key(entry.name) for entry in named_classes(mask)} for mask in (ours, truth))
         self._both_named |= bool(our_names and their_names)
+        self._reference_is_named |= bool(their_names)
+        self._listed.update(entry.name for entry in covering(truth.classes, present[1]))
         if our_names & their_names:
             for mask, values, others in zip((ours, truth), present, (their_names, our_names), strict=True):
                 lone = (entry for entry in covering(mask.classes, values) if name_key(entry.name) not in others)
@@ -51,6 +56,12 @@ class ClassMatching:
         self._by_number = True
         self._count_overlaps(ours.labels, truth.labels)
         return replace(ours, classes=named_classes(truth) or ours.classes)
+
+    def is_scored(self, name: str) -> bool:
+        """A class that references with named classes never list is one that nobody drew, and so no mistake."""
+        if self._reference_is_named and name_key(name) not in set(map(name_key, self._listed)):
+            self._skipped[name] = None
+        return name not in self._skipped
 
     def _count_overlaps(self, ours: np.ndarray, theirs: np.ndarray) -> None:
         both = np.logical_and(ours, theirs)
@@ -79,5 +90,9 @@ class ClassMatching:
                 "Name them in the masks, a label file or dataset.json.",
                 f" (predicted values lie mostly on other ones: {', '.join(elsewhere)})" if elsewhere else "",
             )
-        if self._one_sided:
-            log.warning("Only one side names these classes, which therefore score 0: %s.", ", ".join(self._one_sided))
+        if self._skipped:
+            log.warning(
+                "The reference never lists these classes, so they are not scored: %s.", ", ".join(self._skipped)
+            )
+        if one_sided := [name for name in self._one_sided if name not in self._skipped]:
+            log.warning("Only one side names these classes, which therefore score 0: %s.", ", ".join(one_sided))

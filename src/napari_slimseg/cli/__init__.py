@@ -3,9 +3,11 @@
 import io
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from napari_slimseg import __version__
 from napari_slimseg.cli import evaluate, measure, models, segment, train, view
 from napari_slimseg.cli.terminal import complain
 from napari_slimseg.errors import SlimSegError
@@ -17,8 +19,24 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (view.view, segment.segment, train.train, evaluate.evaluate, measure.measure, models.models):
+for command in (view.view, segment.segment, train.train, evaluate.evaluate, measure.measure):
     app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"napari-slimseg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -25,6 +25,9 @@ def segment(
         _FormatName | None, Option("--format", help="Default: nifti for scans, png for photos.")
     ] = None,
     quality: Annotated[Literal["fast", "best"], Option(help="best averages four views and both families.")] = "fast",
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Also write each class's probability, as NAME_probabilities.npz.")
+    ] = False,
     series: Annotated[str | None, Option(help="Of several DICOM series, only this one, such as series3.")] = None,
     flip: Annotated[list[str] | None, Option(help="For a wrong header: left-right, front-back or head-foot.")] = None,
     force: Annotated[bool, Option("--force", help="Run even where an image does not suit the model.")] = False,
@@ -45,6 +48,7 @@ def segment(
         format=_FORMATS[mask_format] if mask_format else None,
         flips=tuple({FLIP_AXES[axis] for axis in flip or ()}),
         overwrite=overwrite,
+        probabilities=probabilities,
     )
     tasks, problems = plan(inputs, output, request, series)
     for problem in problems:

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from napari_slimseg.analysis.tables import Row, to_csv
 from napari_slimseg.cli.terminal import Device, complain, printable, progress_bar, show_rows
@@ -22,6 +22,24 @@ _STEPS_TO_AVERAGE = 50
 _GRID_SETTINGS = {"architecture", "size", "pixel_mm", "window", "full_range", "slice_mm", "context_mm"}
 
 
+def _list_settings(asked: bool) -> None:
+    if not asked:
+        return
+    from napari_slimseg.networks.architectures import BaselineSettings, D2MLPSettings, NmODESettings
+    from napari_slimseg.training.recipes import Recipe, default_recipe
+
+    rows: list[Row] = []
+    for key in Recipe.model_fields:
+        defaults = {
+            kind: json.dumps(getattr(default_recipe(kind, fine_tuning=False), key)) for kind in ("scan", "photo")
+        }
+        rows.append({"key": key, "of": "recipe", **{f"default for a {kind}": text for kind, text in defaults.items()}})
+    for network in (D2MLPSettings(), NmODESettings(), BaselineSettings()):
+        rows += [{"key": key, "of": network.family} for key, _ in network if key != "family"]
+    show_rows(rows, csv=False)
+    raise Exit
+
+
 def train(
     dataset: Annotated[Path, Argument(help="A Decathlon or nnU-Net folder, one with images/ and masks/, or a study.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The new model's folder.")],
@@ -32,6 +50,9 @@ def train(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe or network.")
     ] = None,
+    _settings: Annotated[
+        bool, Option("--list-settings", help="List the keys of --set.", callback=_list_settings, is_eager=True)
+    ] = False,
     validate: Annotated[
         list[str] | None, Option(metavar="PATTERN", help="Hold back the cases with such names, or 'none'.")
     ] = None,

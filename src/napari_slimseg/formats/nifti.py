@@ -67,6 +67,24 @@ def read_pair(path: Path) -> Volume:
     return Volume(values, Geometry(values.shape, header.get_best_affine(), oriented=False))
 
 
+def from_nibabel(image: Any) -> Volume:
+    """One of nibabel's images, of any of its formats."""
+    stored = np.asarray(image.dataobj).reshape(checked_shape(image.shape))
+    _check_numbers(stored.dtype)
+    values = native(stored)
+    if image.affine is None:
+        raise SlimSegError("it has no affine; give it one")
+    if not isinstance(image.header, Nifti1Header):
+        is_analyze = isinstance(image.header, AnalyzeHeader)
+        return Volume(values, Geometry(values.shape, image.affine, oriented=not is_analyze))
+    return _volume(Path(image.get_filename() or "The image"), image.header.copy(), values)
+
+
+def _check_numbers(dtype: np.dtype) -> None:
+    if dtype.kind not in "iuf":
+        raise SlimSegError("it holds colours or complex numbers; export it with one value a voxel")
+
+
 def parts(path: Path) -> tuple[bytes, list[Path]]:
     """A pair's header, and its .img."""
     candidates = [path.with_name(stem(path) + ending) for ending in (".img", ".IMG", ".img.gz")]
@@ -97,8 +115,7 @@ def _read_header(stream: BinaryIO) -> AnalyzeHeader:
 
 def _read_values(path: Path, stream: BinaryIO, header: AnalyzeHeader, offset: int) -> np.ndarray:
     shape, dtype = checked_shape(header.get_data_shape()), header.get_data_dtype()
-    if dtype.kind not in "iuf":
-        raise SlimSegError("it holds colours or complex numbers; export it with one value a voxel")
+    _check_numbers(dtype)
     size = math.prod(shape) * dtype.itemsize
     if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if isinstance(stream, igzip.IGzipFile) else 1):
         raise EOFError("it is shorter than its header says")

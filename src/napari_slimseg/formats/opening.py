@@ -1,6 +1,6 @@
 """The one way in for images, and the one for masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -104,8 +104,11 @@ def _read_file(path: Path, target: Target) -> Mask:
     if found is ZIP:
         raise FileError(path, "is an archive; unpack it, and choose the mask in it")
     content = found.mask_reader(path, target) if found.mask_reader else _read_volume(found, path)
-    if isinstance(content, Mask):
-        return content
+    return content if isinstance(content, Mask) else mask_of(content, target.values)
+
+
+def mask_of(content: Volume, known: Collection[int] = ()) -> Mask:
+    """Turn a volume of class numbers upright. The `known` values are taken as they are."""
     try:
         labels = content.geometry.upright(as_labels(content.values))
     except SlimSegError as error:
@@ -114,11 +117,16 @@ def _read_file(path: Path, target: Target) -> Mask:
             raise SlimSegError(f"{error}; choose the mask, not the image") from error
         labels = content.geometry.upright(inside)  # One structure, whatever its value.
     mask = Mask(labels, content.classes, content.geometry)
-    if not (content.classes or content.is_labelled):
-        # White on black is one structure, and not the class of that number.
-        white = int(labels.max())
-        if white in _WHITES and white not in target.values and mask.values() == [white]:
-            return replace(mask, labels=labels > 0)
+    return mask if content.is_labelled else without_white(mask, known)
+
+
+def without_white(mask: Mask, known: Collection[int] = ()) -> Mask:
+    """Unnamed white on black is one structure, and not the class of that number."""
+    if mask.classes:
+        return mask
+    white = int(mask.labels.max())
+    if white in _WHITES and white not in known and mask.values() == [white]:
+        return replace(mask, labels=mask.labels > 0)
     return mask
 
 

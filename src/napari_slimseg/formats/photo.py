@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from napari_slimseg.formats.colour import in_srgb
 from napari_slimseg.formats.names import stem
 from napari_slimseg.formats.painted import as_shown, painted_mask
-from napari_slimseg.formats.pictures import DEEP_MODES, load_picture
+from napari_slimseg.formats.pictures import DEEP_MODES, Picture, load_picture
 from napari_slimseg.formats.volume import Target, Writers
 from napari_slimseg.images import ClassTable, Mask, Photo
 from napari_slimseg.images.classes import default_colour
@@ -24,27 +24,33 @@ _WHITE = 255
 
 
 def read(path: Path) -> Photo:
-    picture = load_picture(path)
+    return from_picture(stem(path), load_picture(path))
+
+
+def from_picture(name: str, picture: Picture) -> Photo:
     image = picture.image
     if image.mode in DEEP_MODES:
         values = np.asarray(image)
     else:
         plain = image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGBA").convert("RGB")
-        values = in_srgb(plain, image.info.get("icc_profile"), path.name)
-    return Photo(stem(path), Photo.from_array("", values).pixels, picture.orientation or 1)
+        values = in_srgb(plain, image.info.get("icc_profile"), name)
+    return Photo(name, Photo.from_array("", values).pixels, picture.orientation or 1)
 
 
 def read_mask(path: Path, target: Target) -> Mask:
-    picture = load_picture(path)
+    return mask_from_picture(path.name, load_picture(path), target)
+
+
+def mask_from_picture(name: str, picture: Picture, target: Target) -> Mask:
     image = picture.image
     if _CLASSES_KEY not in image.info:
-        mask = painted_mask(picture, path.name, target.values)
-        return mask if picture.orientation else as_shown(mask, target.image, path.name)
+        mask = painted_mask(picture, name, target.values)
+        return mask if picture.orientation else as_shown(mask, target.image, name)
     classes = _CLASSES.validate_json(image.info[_CLASSES_KEY])
     if image.mode in DEEP_MODES or (image.mode == "P" and _has_our_palette(image, classes)):
         return Mask(as_labels(np.asarray(image)), classes)
     # Another program may have edited it and kept our classes.
-    mask = painted_mask(picture, path.name)
+    mask = painted_mask(picture, name)
     value_of = {entry.colour: entry.value for entry in classes}
     if len(classes) == 1 and len(mask.values()) <= 1:
         return mask.renumbered(dict.fromkeys(mask.values(), classes[0].value), classes)

@@ -44,16 +44,26 @@ def turned(stored: np.ndarray, orientation: int) -> np.ndarray:
     return np.flip(stored.swapaxes(0, 1) if swaps else stored, flips)
 
 
+def turned_back(upright: np.ndarray, orientation: int) -> np.ndarray:
+    """The inverse of `turned`."""
+    swaps, flips = _TURNS.get(orientation, (0, ()))
+    flipped = np.flip(upright, flips)
+    return flipped.swapaxes(0, 1) if swaps else flipped
+
+
 def load_picture(path: Path) -> Picture:
     # Given a name, Pillow maps an uncompressed TIFF into memory, and then turns it wrongly.
     with path.open("rb") as stream:
         start = stream.read(64)
         stream.seek(0)
-        image = _decode(stream, start)
-        is_lossy = image.format not in ("PNG", "BMP", "TIFF", None) or image.info.get("compression") == "jpeg"
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-        ImageOps.exif_transpose(image, in_place=True)
-    return Picture(image, orientation if orientation in range(1, 9) else None, is_lossy)
+        return picture_of(_decode(stream, start), in_place=True)
+
+
+def picture_of(image: PIL.Image.Image, *, in_place: bool) -> Picture:
+    is_lossy = image.format not in ("PNG", "BMP", "TIFF", None) or image.info.get("compression") == "jpeg"
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    upright = ImageOps.exif_transpose(image, in_place=in_place) or image
+    return Picture(upright, orientation if orientation in range(1, 9) else None, is_lossy)
 
 
 def _decode(stream: BinaryIO, start: bytes) -> PIL.Image.Image:

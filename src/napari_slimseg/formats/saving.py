@@ -1,17 +1,20 @@
 """The one way out for masks."""
 
 import io
+import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import PIL.Image
 
 from napari_slimseg.atomic import replacing
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.table import Format, ending, mask_formats
 from napari_slimseg.formats.volume import Volume, Writers
-from napari_slimseg.images import Image, Mask, Scan
+from napari_slimseg.images import Geometry, Image, Mask, Scan
 from napari_slimseg.images.classes import covering
 from napari_slimseg.images.image import Kind
 from napari_slimseg.images.mask import as_labels
@@ -91,6 +94,15 @@ def save_plain(content: Image | Mask, path: Path) -> None:
             # A new header has three axes and millimetres, and is true of a scan that had to be flipped.
             geometry = replace(content.geometry, header=None, flipped=frozenset())
             nifti.write(Volume(geometry.as_stored(values), geometry), stream)
+
+
+def save_maps(maps: Mapping[str, np.ndarray], geometry: Geometry | None, path: Path) -> None:
+    """Save upright maps as an .npz of float16, in a scan's stored axis order. `numpy.savez` would hold all at once."""
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, upright in maps.items():
+            stored = geometry.as_stored(upright) if geometry else upright
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, stored.astype(np.float16))
 
 
 def format_for(path: Path, kind: Kind) -> Format:

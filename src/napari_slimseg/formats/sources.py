@@ -100,13 +100,16 @@ class Source:
     def open(self) -> Image:
         with reading(self.path):
             content = self.content.read()
-            if not isinstance(content, Volume):
-                return content
-            values = content.values
-            if values.dtype.kind == "f" and not (np.isfinite(values.min()) and np.isfinite(values.max())):
-                raise SlimSegError("it holds NaN or infinite values; replace them, with -1000 for CT")
-            scan = Scan(self.name, content.geometry.upright(values), content.geometry, content.modality, content.unit)
-            return _calibrated(scan) if scan.is_hounsfield else scan
+            return scan_of(self.name, content) if isinstance(content, Volume) else content
+
+
+def scan_of(name: str, volume: Volume) -> Scan:
+    """Turn a volume upright, and check its values."""
+    values = volume.values
+    if values.dtype.kind == "f" and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+        raise SlimSegError("it holds NaN or infinite values; replace them, with -1000 for CT")
+    scan = Scan(name, volume.geometry.upright(values), volume.geometry, volume.modality, volume.unit)
+    return _calibrated(scan) if scan.is_hounsfield else scan
 
 
 def _calibrated(scan: Scan) -> Scan:

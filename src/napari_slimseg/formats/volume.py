@@ -115,6 +115,15 @@ def reading(path: Path) -> Iterator[None]:
         raise FileError(path, f"is damaged or not what its name says ({cause}); copy or export it again") from error
 
 
+@contextmanager
+def explaining(subject: str) -> Iterator[None]:
+    """Like `reading`, for something in memory."""
+    try:
+        yield
+    except SlimSegError as error:
+        raise SlimSegError(f"{subject} cannot be used: {error}.") from error
+
+
 def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
     """Return the three axes of a volume. Call it on the header, before allocating anything."""
     sides = [int(side) for side in shape]

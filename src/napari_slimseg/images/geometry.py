@@ -69,7 +69,7 @@ class Geometry:
 
     def as_stored(self, upright: np.ndarray) -> np.ndarray:
         order, backwards = self._turn
-        return np.flip(upright, backwards).transpose(np.argsort(order))
+        return np.flip(upright, backwards).transpose(np.argsort(order).tolist())
 
     def upright_index(self, stored: Sequence[np.ndarray] | np.ndarray) -> tuple[np.ndarray, ...]:
         order, backwards = self._turn

@@ -14,11 +14,12 @@ from napari_slimseg.formats.cases import survey
 from napari_slimseg.formats.listing import list_files, with_unique_names
 from napari_slimseg.formats.names import meant, some_names, usual_ending
 from napari_slimseg.formats.opening import is_chosen
-from napari_slimseg.formats.saving import format_for, refuse_existing, save_mask
+from napari_slimseg.formats.saving import format_for, refuse_existing, save_maps, save_mask
 from napari_slimseg.formats.sources import Source
 from napari_slimseg.formats.table import Format
 from napari_slimseg.images import Image, Scan
 from napari_slimseg.inference.batch import Result, merged
+from napari_slimseg.inference.maps import ProbabilityMaps
 from napari_slimseg.inference.receipts import Receipt
 from napari_slimseg.inference.segmenting import Options
 from napari_slimseg.models.model import Model
@@ -39,6 +40,8 @@ class Request:
         By default the usual one for each image.
     flips
         Upright axes along which the scans' headers are wrong.
+    probabilities
+        Whether to save them beside each mask.
     """
 
     models: tuple[str, ...] = ()
@@ -46,6 +49,7 @@ class Request:
     format: Format | None = None
     flips: tuple[int, ...] = ()
     overwrite: bool = False
+    probabilities: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,12 @@ class FileTask:
     def _receipt(self) -> Receipt:
         """Made before the image is read, so that a file which changes meanwhile is not taken for done."""
         digests = "+".join(model.digest for model in self.models())
-        return Receipt(self.source, self.output, [digests, self.options.quality, sorted(self.request.flips)])
+        method: list[object] = [digests, self.options.quality, sorted(self.request.flips)]
+        return Receipt(self.source, self.output, [*method, "probabilities"] if self.request.probabilities else method)
+
+    @property
+    def _probabilities(self) -> Path:
+        return self.output.with_name(f"{self.source.name}_probabilities.npz")
 
     def open(self) -> Image | None:
         format_for(self.output, self.source.kind)
@@ -77,6 +86,8 @@ class FileTask:
             if receipt.shows_done():
                 return None
             refuse_existing(self.output)
+            if self.request.probabilities:
+                refuse_existing(self._probabilities)
         elif self.among_inputs and self.output.exists() and not receipt.shows_untouched():
             raise FileError(self.output, "lies among the inputs and is not as we wrote it, so it is kept; move it away")
         image = self.source.open()
@@ -87,8 +98,13 @@ class FileTask:
 
     def store(self, image: Image, results: Sequence[Result]) -> None:
         mask = replace(merged(image, results), made_by=" + ".join(result.model.name for result in results))
+        beside = []
+        if self.request.probabilities:
+            maps = ProbabilityMaps(image.shape, [result.prediction for result in results])
+            save_maps(maps, image.geometry, self._probabilities)
+            beside.append(self._probabilities)
         self._receipt.write(None)
-        self._receipt.write(save_mask(mask, self.output, overwrite=self.request.overwrite))
+        self._receipt.write(save_mask(mask, self.output, overwrite=self.request.overwrite) + beside)
 
 
 def plan(

@@ -1,7 +1,7 @@
 """What a network thinks of an image. It stays on the model's small grid, and is enlarged only where asked."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -172,16 +172,29 @@ class Prediction:
             Boolean, as the image's (slices, rows, columns). A photo has one slice.
         """
         region = np.zeros((self.placement.slices.length, *self._slice_shape), bool)
-
-        def fill(slices: range) -> None:
-            used, depth = self._planes_for(slices)
-            planes = self.probabilities[used]
-            if (box := bounding_box((planes[:, output] > FULL_SCALE * threshold).any(0), margin=1)) is not None:
-                where, enlarged = self._enlarged(planes[:, output][:, *box].astype(np.float32), depth, box)
-                np.greater(enlarged, FULL_SCALE * threshold, out=region[slices.start : slices.stop, *where])
-
-        list(in_threads(fill, self.chunks(), usable_cores()))
+        for where, levels in self._parts_above(output, FULL_SCALE * threshold):
+            np.greater(levels, FULL_SCALE * threshold, out=region[where])
         return region
+
+    def enlarged(self, output: int) -> np.ndarray:
+        """A class's probability from 0 to 1, as the image's (slices, rows, columns)."""
+        probability = np.zeros((self.placement.slices.length, *self._slice_shape), np.float32)
+        for where, levels in self._parts_above(output, 0):
+            np.minimum(levels / FULL_SCALE, 1, out=probability[where])
+        return probability
+
+    def _parts_above(self, output: int, level: float) -> Iterator[tuple[Box, np.ndarray]]:
+        """Boxes of the image outside which a class stays at or under a `level`, with its values in them."""
+
+        def part(slices: range) -> tuple[Box, np.ndarray] | None:
+            used, depth = self._planes_for(slices)
+            maps = self.probabilities[used, output]
+            if (box := bounding_box((maps > level).any(0), margin=1)) is None:
+                return None
+            where, levels = self._enlarged(maps[:, *box].astype(np.float32), depth, box)
+            return (slice(slices.start, slices.stop), *where), levels
+
+        return filter(None, in_threads(part, self.chunks(), usable_cores()))
 
     def at(self, maps: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
         """Look maps of the grid up at the image's pixels `indices`, one list for each of its axes, by nearest cell."""

@@ -178,8 +178,10 @@ def _second_stage(model: Model, device: str) -> RefinerRuntime:
     def in_torch() -> RefinerRuntime:
         return TorchNetwork(model.refiner(), device)
 
-    graph = model.refiner_graph
-    return _graph_or_torch(graph, device, lambda: Graph(graph, model.refiner_weights()), in_torch)
+    def as_graph() -> RefinerRuntime:
+        return Graph(model.refiner_graph, model.refiner_weights())
+
+    return _graph_or_torch(model.refiner_graph, device, as_graph, in_torch)
 
 
 def _graph_or_torch[T](graph: Path, device: str, as_graph: Callable[[], T], in_torch: Callable[[], T]) -> T:

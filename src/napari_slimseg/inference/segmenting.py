@@ -4,21 +4,20 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
-from typing import Literal
+from typing import Literal, get_args
 
+from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.inference.cleanup import clean_up
-from napari_slimseg.inference.devices import on_device
+from napari_slimseg.inference.devices import check_device, on_device
 from napari_slimseg.inference.ensemble import Ensemble
 from napari_slimseg.inference.passes import NETWORKS_DONE, STAGE, in_one_stage, in_two_stages
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime, refiner_for, runtime_for
 from napari_slimseg.inference.suitability import check_suitable
-from napari_slimseg.jobs import Job, Progress, finish, in_threads, usable_cores
+from napari_slimseg.jobs import Job, Progress, in_threads, usable_cores
 from napari_slimseg.models.arrays import HOST
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import default_model, load_model
 
 log = logging.getLogger(__name__)
 
@@ -28,61 +27,28 @@ Preview = Callable[[Prediction, Runtime], object]
 
 @dataclass(frozen=True)
 class Options:
-    """How to run; see `segment`. `threads` of 0 takes every core."""
+    """How to run; see `napari_slimseg.segment`. `threads` of 0 takes every core."""
 
     device: str = "auto"
     quality: Quality = "fast"
     force: bool = False
     threads: int = 0
 
-
-def segment(
-    image: Image,
-    model: Model | str | PathLike[str] | None = None,
-    *,
-    device: str = "auto",
-    quality: Quality = "fast",
-    force: bool = False,
-) -> Mask:
-    """Segment a scan or a photo.
-
-    Parameters
-    ----------
-    image
-        From `open_image`.
-    model
-        A model, its name or its folder. By default, the best shipped one for this kind of image.
-    device
-        "auto", "cpu", "cuda" or "mps".
-    quality
-        "best" averages four views and, for a shipped model, both families. It is several times slower.
-    force
-        Run even if the image does not suit the model, in place of raising `UnsuitableImageError`.
-
-    Returns
-    -------
-    Mask
-        On the image's own grid, with the model's classes.
-
-    Examples
-    --------
-    >>> mask = segment(open_image("scan.nii.gz"), "ct-liver-d2mlp")
-    >>> save_mask(mask, "scan_seg.nii.gz")
-    """
-    if not isinstance(model, Model):
-        model = default_model(image.kind) if model is None else load_model(model)
-    return finish(segmenting(image, model, Options(device, quality, force)))[0]
+    def __post_init__(self) -> None:
+        check_device(self.device)
+        if self.quality not in get_args(Quality):
+            raise SlimSegError(f"There is no quality {self.quality!r}; choose from {', '.join(get_args(Quality))}.")
 
 
 def segmenting(
     image: Image, model: Model, options: Options, preview: Preview | None = None
 ) -> Job[tuple[Mask, Prediction]]:
-    """`segment` as a job.
+    """Segment a scan or a photo.
 
     Parameters
     ----------
     image, model, options
-        See `segment`.
+        See `napari_slimseg.segment`.
     preview
         May fill and show a part of the prediction before the rest is begun.
 

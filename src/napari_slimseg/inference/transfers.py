@@ -14,7 +14,7 @@ _SENT_AS_THEY_ARE = ("uint8", "int16", "float32")
 
 def upload(array: np.ndarray, device: torch.device | str) -> Tensor:
     """Copy an array of any strides and byte order. It travels as it lies in memory, and is turned on arrival."""
-    backwards = [axis for axis, stride in enumerate(array.strides) if stride < 0]
+    backwards = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
     dtype = array.dtype.name if array.dtype.name in _SENT_AS_THEY_ARE else np.float32
     sent = torch.tensor(np.flip(array, backwards).astype(dtype, copy=False), device=device)
     return sent.flip(backwards) if backwards else sent

@@ -56,7 +56,7 @@ def default_model(kind: str) -> Model:
     return next(model for model in shipped_models() if model.card.grid.kind == kind)
 
 
-def load_model(model: str | PathLike[str]) -> Model:
+def load_model(model: Model | str | PathLike[str]) -> Model:
     """Find a model.
 
     Parameters
@@ -74,6 +74,10 @@ def load_model(model: str | PathLike[str]) -> Model:
     >>> [entry.name for entry in load_model("ct-liver-d2mlp").card.classes]
     ['liver', 'liver tumour']
     """
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str | PathLike):
+        raise SlimSegError(f"A {type(model).__name__} is no model; give a model's name or folder.")
     named = [SHIPPED / model, user_store() / model] if isinstance(model, str) and Path(model).name == model else []
     for folder in named:
         if (folder / CARD).exists():

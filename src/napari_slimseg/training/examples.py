@@ -159,7 +159,7 @@ def draw_batch(
     drawn : list of Example
         The example of each slice.
     """
-    drawn = [examples[choice] for choice in random.choice(len(examples), size, replace=size > len(examples))]
+    drawn = [examples[choice] for choice in random.choice(len(examples), size, replace=size > len(examples)).tolist()]
     inputs, labels = [], []
     for example in drawn:
         index = draw_slice(example, foreground, random)

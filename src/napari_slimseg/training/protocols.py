@@ -10,8 +10,8 @@ from napari_slimseg.analysis.scores import Agreement, Summary, compare, mean_of_
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Mask
 from napari_slimseg.images.classes import covering, merge_by_name
-from napari_slimseg.inference.segmenting import segment
-from napari_slimseg.jobs import Job, Progress
+from napari_slimseg.inference.segmenting import Options, segmenting
+from napari_slimseg.jobs import Job, Progress, finish
 from napari_slimseg.models.grid import Axis
 from napari_slimseg.models.model import CARD, Model
 from napari_slimseg.training.examples import Case
@@ -76,7 +76,8 @@ def cross_validating(request: Request, cases: Sequence[Case]) -> Job[list[dict[s
 def _score(model: Model, case: Case, device: str) -> list[Agreement]:
     image, reference = case()
     classes, mapping = merge_by_name(model.card.classes, covering(reference.classes, reference.values()))
-    masks = [segment(image, model, device=device, force=True), reference.renumbered(mapping, classes)]
+    predicted, _ = finish(segmenting(image, model, Options(device, force=True)))
+    masks = [predicted, reference.renumbered(mapping, classes)]
     if image.kind == "photo":
         masks = [_shrunk(mask, model.card.grid.size) for mask in masks]
     return compare(image.name, masks[0], masks[1], {entry.name: [entry.value] for entry in classes})
