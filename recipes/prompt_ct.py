@@ -12,7 +12,7 @@ import torch
 from drawing import Canvas, constant, mean_pool
 from fitting import DEVICE
 from packs import VALUES, read_scans
-from simulated_user import Crops, train_promptable, unprompted
+from simulated_user import Crops, canvas_of, train_promptable, unprompted
 from structures import KINDS, Structures
 from torch import Tensor
 from volumes import choice
@@ -23,7 +23,7 @@ from napari_slimseg.training.recipes import RECIPES
 
 ARCHITECTURE = PromptableSettings(dimensions=3, widths=(24, 48, 96, 128), depths=(1, 2, 2, 2), state_channels=32)
 SIDE = 64
-CELL_MM = (1.0, 6.0)
+_SPAN_MM = (64, 384)
 MOST_ASPECT = 2
 # How often each is the structure. A lesion is drawn into an organ, and a shape over anything.
 _SHARES = {
@@ -40,16 +40,13 @@ _LIVER_WINDOW, _ABDOMEN_WINDOW = (-40, 160), (-125, 275)
 class Sampler:
     """Cuts crops around random `structures`, as the viewer does: close to a prompt, or fitted to the whole."""
 
-    def __init__(self, structures: Structures) -> None:
+    def __init__(self, structures: Structures, side: int) -> None:
+        self.side = side
         self.structures = structures
         names = structures.volumes.names
-        # Copies of LiTS were clipped below bone, so its parts are the least true.
-        trust = structures.volumes.constant([0.3 if name.startswith("lits") else 1 for name in names])
         by_people = structures.volumes.constant([3 if name.startswith("btcv") else 1 for name in names])
         rates = [
-            (structures.kind == kind)
-            * structures.millilitres ** _SIZE_BIAS.get(name, 0)
-            * (by_people if name in ("organ", "tumour") else trust)[structures.scan]
+            (structures.kind == kind) * structures.millilitres ** _SIZE_BIAS.get(name, 0) * by_people[structures.scan]
             for kind, name in enumerate(KINDS)
         ]
         # Parts that sprawl are mostly accidents of the threshold.
@@ -62,34 +59,37 @@ class Sampler:
         return self.crops(choice(constant(tuple(_SHARES.values()), DEVICE), count), vary=True)
 
     def crops(self, kinds: Tensor, *, vary: bool) -> Crops:
-        structures, count = self.structures, len(kinds)
-        canvas = Canvas(count, SIDE, 3, DEVICE)
+        structures, side, count = self.structures, self.side, len(kinds)
+        canvas = Canvas(count, side, 3, DEVICE)
         rates = self._rates[kinds]
         rows = (rates / torch.empty_like(rates).exponential_()).argmax(1)
         scans, kind = structures.scan[rows], canvas.each(kinds)
         inside = canvas.each(structures.inside[rows, torch.randint_like(rows, structures.inside.shape[1])])
 
-        fitted = (canvas.each(structures.extent[rows]) * canvas.log_uniform(1.05, 1.9) + 14) / SIDE
+        fitted = (canvas.each(structures.extent[rows]) * canvas.log_uniform(1.05, 1.9) + 14) / side
         fitted = torch.maximum(fitted, fitted.amax(1, keepdim=True) / MOST_ASPECT)
         fits = canvas.happens(_FITS_THE_CROP if vary else 1) & (kind < _LESION)
-        cell = torch.where(fits, fitted, canvas.log_uniform(1, 2.8)).clamp(*CELL_MM) * canvas.normal(0.08, 3).exp()
+        cell = (
+            torch.where(fits, fitted, canvas.log_uniform(64, 180) / side).clamp(*(mm / side for mm in _SPAN_MM))
+            * canvas.normal(0.08, 3).exp()
+        )
         centre = torch.where(fits, canvas.each(structures.centre[rows]), inside)
-        off_centre = canvas.normal(1, 3) * torch.where(fits, 3, 6)
+        middle = (side - 1) / 2 + canvas.normal(side, 3) * torch.where(fits, 0.05, 0.1)
         stretch = (canvas.normal(0.08, 3) * vary).exp()
         stretch = stretch * torch.where(
             canvas.happens(canvas.each(constant((0.04, 0.04, 0.2), DEVICE).expand(count, 3)) * vary, 3), -1, 1
         )
         turn = canvas.rotation(torch.where(canvas.happens(0.08), 3, 0.1) * vary)
-        offsets = canvas.offsets(off_centre + (SIDE - 1) / 2)
+        offsets = canvas.offsets(middle)
         points = centre + canvas.transformed(turn * (cell * stretch).view(count, 1, 3), offsets)
-        points = points + canvas.field(5, channels=3) * cell * canvas.uniform(0, 3 * vary)
+        points = points + canvas.field(5, channels=3) * cell * canvas.uniform(0, 0.05 * side * vary)
 
         lattice = points.movedim(1, -1)
         hounsfield = structures.volumes.look_up(scans, lattice)[0][:, None]
         truth = structures.share(rows, lattice)[:, None]
         is_outside = structures.volumes.beyond_the_ends(scans, lattice)[:, None]
         if vary:
-            hounsfield, truth = _with_drawings(hounsfield, truth, kind, off_centre + (SIDE - 1) / 2)
+            hounsfield, truth = _with_drawings(hounsfield, truth, kind, middle)
             hounsfield = _varied(hounsfield, truth, kind)
             above, below = (canvas.log_uniform(8, 90, 2) / canvas.happens(0.15, 2)).split(1, 1)
             height = points[:, :1] - inside[:, :1]
@@ -99,11 +99,17 @@ class Sampler:
 
 def _with_drawings(hounsfield: Tensor, host: Tensor, kind: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
     """Where `kind` asks for it, draw a new structure, and beside it another like it that is not wanted."""
-    canvas = Canvas(len(kind), SIDE, 3, DEVICE)
+    canvas = canvas_of(hounsfield)
     is_lesion, is_drawn = kind == _LESION, kind >= _LESION
-    size = canvas.log_uniform(3.5, 21)
+    size = canvas.log_uniform(3, canvas.side / 3)
     radii = size * canvas.log_uniform(0.75, 1.3, 3)
-    tube = torch.cat([canvas.uniform(14, 45), canvas.log_uniform(1.3, 7) * canvas.log_uniform(0.7, 1.6, 2)], 1)
+    tube = torch.cat(
+        [
+            canvas.side * canvas.uniform(0.2, 0.7),
+            canvas.log_uniform(1.3, canvas.side / 9) * canvas.log_uniform(0.7, 1.6, 2),
+        ],
+        1,
+    )
     radii = torch.where(~is_lesion & canvas.happens(0.55), tube, radii)
     roughness = canvas.roughness()
     ours = canvas.shape(centre, radii, roughness)
@@ -131,7 +137,7 @@ def _with_drawings(hounsfield: Tensor, host: Tensor, kind: Tensor, centre: Tenso
 
 def _varied(hounsfield: Tensor, truth: Tensor, kind: Tensor) -> Tensor:
     """Other contrast, scanners and windows, and now and then grey values that no CT has."""
-    canvas = Canvas(len(kind), SIDE, 3, DEVICE)
+    canvas = canvas_of(hounsfield)
     hounsfield = hounsfield + mean_pool(truth, 3) * canvas.normal(25) * (canvas.happens(0.15) & (kind < _LESION))
     enhancement = (hounsfield - 45).clamp(0, 160) * canvas.uniform(-0.7, 0.8) * canvas.happens(0.35)
     hounsfield = (hounsfield + enhancement) * canvas.normal(0.1).exp() + canvas.normal(10) + canvas.field(3) * 8
@@ -152,15 +158,19 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--batch", type=int, default=24)
     parser.add_argument("--learning-rate", type=float, default=4e-3)
+    parser.add_argument("--side", type=int, default=SIDE, help="cells along a crop; fewer are quicker to begin with")
+    parser.add_argument("--start", type=Path, help="weights to start from")
     args = parser.parse_args()
-    train, choose = (Sampler(Structures(read_scans(args.pack, split), DEVICE)) for split in ("train", "choose"))
+    train, choose = (
+        Sampler(Structures(read_scans(args.pack, split), DEVICE), args.side) for split in ("train", "choose")
+    )
     print("structures:", dict(zip(KINDS, train.structures.kind.bincount().tolist(), strict=False)), flush=True)
     checks = {
         name: choose.crops(torch.full((args.batch,), kind, device=DEVICE), vary=False)
         for kind, name in enumerate(KINDS[:5])
     }
     recipe = RECIPES["ct"].adjusted(minutes=args.minutes, batch=args.batch, learning_rate=args.learning_rate)
-    train_promptable(ARCHITECTURE, train.draw, checks, recipe, args.out)
+    train_promptable(ARCHITECTURE, train.draw, checks, recipe, args.out, args.start)
 
 
 if __name__ == "__main__":

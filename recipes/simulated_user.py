@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import safetensors.torch
 import torch
 from drawing import Canvas, constant, enlarged, mean_pool
 from fitting import fit, mixed_precision, on_device
@@ -244,10 +245,14 @@ def train_promptable(
     checks: dict[str, Crops],
     recipe: Recipe,
     out: Path,
+    start: Path | None = None,
 ) -> None:
-    """Train a new network on this user's prompts, and report its Dice on each of the `checks`."""
+    """Train a network on this user's prompts, and report its Dice on each of the `checks`."""
     torch.backends.cudnn.benchmark = True
-    network = on_device(Promptable(architecture))
+    network = Promptable(architecture)
+    if start:
+        network.load_state_dict(safetensors.torch.load_file(start))
+    network = on_device(network)
     rounds = Rounds(network, new_crops, recipe.batch, round(recipe.batch * _FRESH_SHARE))
 
     def validate() -> str:

@@ -44,8 +44,10 @@ class Structures:
         found = {
             "organ": labels.masked_fill(labels == TUMOUR, VALUES["liver"]).masked_fill(labels == IGNORE, 0),
             "tumour": torch.from_numpy(tumours).to(labels.device).long(),
-            **anatomical_parts(self.volumes.hounsfield[slices], labels, scan.spacing, random),
         }
+        # Our copies of LiTS were clipped below bone and above fat, so thresholds find little that is true there.
+        if not scan.name.startswith("lits"):
+            found |= anatomical_parts(self.volumes.hounsfield[slices], labels, scan.spacing, random)
         tables, taken = [], [0, 0, 0]
         for kind, numbers in found.items():
             layer = min(KINDS.index(kind), _PARTS)
