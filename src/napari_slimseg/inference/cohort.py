@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import takewhile
@@ -21,6 +22,7 @@ from napari_slimseg.images import Image, Scan
 from napari_slimseg.inference.batch import Result, merged
 from napari_slimseg.inference.maps import ProbabilityMaps
 from napari_slimseg.inference.receipts import Receipt
+from napari_slimseg.inference.runtimes import runtime_for
 from napari_slimseg.inference.segmenting import Options
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import default_model, load_model
@@ -90,7 +92,10 @@ class FileTask:
                 refuse_existing(self._probabilities)
         elif self.among_inputs and self.output.exists() and not receipt.shows_untouched():
             raise FileError(self.output, "lies among the inputs and is not as we wrote it, so it is kept; move it away")
-        image = self.source.open()
+        with ThreadPoolExecutor(1) as beside:
+            for model in self.models():
+                beside.submit(runtime_for, model, self.options.device)  # If that fails, so does running it.
+            image = self.source.open()
         if isinstance(image, Scan):
             for axis in self.request.flips:
                 image = image.flip(axis)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.graphs import load_graph
+from napari_slimseg.graphs import freeing_memory, load_graph
 from napari_slimseg.inference.devices import resolve_device
 from napari_slimseg.inference.refinement import RefinerRuntime
 from napari_slimseg.models.arrays import HOST, Array, Arrays
@@ -41,17 +41,18 @@ class Runtime(Protocol):
 
 
 class Graph:
-    """An exported network with its weights, on one core."""
+    """An exported network with its weights, on one core. One that `runs_once` for an image keeps no working memory."""
 
-    def __init__(self, path: Path, weights: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, path: Path, weights: Mapping[str, np.ndarray], *, runs_once: bool = False) -> None:
         graph = path.read_bytes()
         named = {f"segmenter.{name}": value for name, value in weights.items()}
         # The runtime refuses weights that the graph does not use, such as the heads of deep supervision.
         self._weights = {name: value for name, value in named.items() if name.encode() in graph}
         self._session = load_graph(graph, self._weights)
+        self._options = freeing_memory() if runs_once else None
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"images": inputs})[0]
+        return self._session.run(None, {"images": inputs}, self._options)[0]
 
 
 class GraphRuntime:
@@ -179,7 +180,7 @@ def _second_stage(model: Model, device: str) -> RefinerRuntime:
         return TorchNetwork(model.refiner(), device)
 
     def as_graph() -> RefinerRuntime:
-        return Graph(model.refiner_graph, model.refiner_weights())
+        return Graph(model.refiner_graph, model.refiner_weights(), runs_once=True)
 
     return _graph_or_torch(model.refiner_graph, device, as_graph, in_torch)
 

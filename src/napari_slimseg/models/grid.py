@@ -15,6 +15,7 @@ import PIL.Image
 from pydantic import Field, model_validator
 
 from napari_slimseg.images import Image, Photo, Scan
+from napari_slimseg.images.boxes import span
 from napari_slimseg.images.geometry import Geometry, affine_from_axes
 from napari_slimseg.images.image import WINDOWS
 from napari_slimseg.models.arrays import HOST, Array, Arrays
@@ -28,6 +29,7 @@ FULL_SCALE = 255
 _TAIL = 0.1
 # Slices are averaged in groups that come out at most this share of a slice thicker than asked for.
 _THICKER_BY = 0.4
+_BANDS = 8
 # The middle 90% of a disc's mass spans four fifths of its width.
 _BULK, _WIDTH_PER_BULK = (0.05, 0.95), 1.25
 
@@ -258,18 +260,20 @@ def _place_scan(scan: Scan, grid: ScanGrid) -> Placement:
     low, high = grid.full_range or grid.window
 
     @cache
-    def constants(arrays: Arrays) -> list[Array]:
-        return [arrays.floats(array) for array in (rows.shrinking(), columns.shrinking().T, np.array([low]))]
+    def constants(arrays: Arrays) -> tuple[list[tuple[Array, slice]], Array, Array]:
+        bands = [(arrays.floats(weights), used) for weights, used in _bands(rows.shrinking())]
+        return bands, arrays.floats(columns.shrinking().T), arrays.floats(np.array([low]))
 
     @cache
     def run_of_planes(number: int, arrays: Arrays) -> list[Array]:
         xp = arrays.xp
-        down, across, air = constants(arrays)
+        bands, across, air = constants(arrays)
         length = arrays.planes_at_once * group
         slab = arrays.floats(scan.voxels[number * length : (number + 1) * length])
         # Clipping before resampling makes a scan that was already clipped the same input. NaN becomes air.
         xp.clip(xp.fmax(slab, air, out=slab), None, high, out=slab)
-        resampled = down @ (_averaged(slab, group, arrays) - low) @ across
+        averaged = _averaged(slab, group, arrays) - low
+        resampled = xp.concatenate([down @ averaged[:, used] for down, used in bands], 1) @ across
         if grid.full_range:
             levels = grid.normalised(resampled + low) * FULL_SCALE
         else:
@@ -299,8 +303,17 @@ def _tissue(scan: Scan, grid: ScanGrid) -> np.ndarray:
     return scan.thinned() > max(_TISSUE_HU, grid.window[0])
 
 
+def _bands(matrix: np.ndarray) -> list[tuple[np.ndarray, slice]]:
+    """A matrix that is 0 away from its diagonal, as runs of its rows with only the columns that they use."""
+    runs = np.array_split(matrix, _BANDS)
+    spans = [span(run.any(0)) for run in runs]
+    return [(run[:, used], used) for run, used in zip(runs, spans, strict=True)]
+
+
 def _averaged(slab: Array, group: int, arrays: Arrays) -> Array:
     """The mean of each `group` of slices. The last may be incomplete."""
+    if group == 1:
+        return slab
     whole = len(slab) - len(slab) % group
     means = slab[:whole].reshape(-1, group, *slab.shape[1:]).mean(1)
     return means if whole == len(slab) else arrays.xp.concatenate([means, slab[whole:].mean(0)[None]])

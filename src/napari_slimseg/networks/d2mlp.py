@@ -49,10 +49,19 @@ class SpatialMixer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         _, channels, rows, columns = x.shape
-        patches = x.unflatten(1, (self.patches, -1))
-        features = patches.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
-        mixed: Tensor = channels_last(self.mix(features)).unflatten(1, (-1, columns))
-        return mixed.permute(0, 3, 1, 4, 2).reshape(-1, channels, rows, columns)
+        narrow, along_rows, activation, widen = self.mix
+        features = x.unflatten(1, (self.patches, -1)).transpose(2, 3).flatten(3)
+        hidden = activation(along_rows(_along_last_axis(narrow, features).permute(0, 3, 1, 2)))
+        mixed = _along_last_axis(widen, hidden.permute(0, 2, 3, 1)).unflatten(3, (-1, columns))
+        return mixed.transpose(2, 3).reshape(-1, channels, rows, columns)
+
+
+def _along_last_axis(layer: nn.Module, features: Tensor) -> Tensor:
+    """Apply a 1×1 convolution. As a linear layer, a dense one spares ONNX Runtime two slow transpositions."""
+    assert isinstance(layer, nn.Conv2d)
+    if layer.groups == 1:
+        return functional.linear(features, layer.weight.flatten(1), layer.bias)
+    return channels_last(layer(features.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
 
 
 class DynamicDecomposedMixer(nn.Module):
