@@ -1,5 +1,7 @@
 import os
+from functools import lru_cache
 from pathlib import Path
+from unittest.mock import patch
 
 import nibabel
 import numpy as np
@@ -7,10 +9,37 @@ import PIL.Image
 import pytest
 
 from napari_slimseg import open_image, segment
+from napari_slimseg.inference.runtimes import Graph
 from napari_slimseg.plugin.samples import SAMPLE_CT, draw_lesion
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 os.environ["NAPARI_CONFIG"] = ""  # The user's own napari settings are neither read nor written.
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # torch's threads spin against those of the other test process.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Windows share one keyboard and mouse, so one process gets all their tests."""
+    for item in items:
+        if "qtbot" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("windows"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembering_graphs():
+    """Dozens of tests segment the same sample. A graph is a pure function, so it runs once for each input."""
+    run = Graph.__call__
+
+    @lru_cache(maxsize=400)
+    def remembered(graph, shape, content):
+        return run(graph, np.frombuffer(content, np.float32).reshape(shape))
+
+    def call(graph, inputs):
+        assert inputs.dtype == np.float32
+        return remembered(graph, inputs.shape, inputs.tobytes()).copy()
+
+    with patch.object(Graph, "__call__", call):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -41,7 +41,7 @@ def test_five_small_models_are_shipped_with_complete_cards():
         assert ("non-commercial research only" in card.terms) == (card.grid.kind == "scan")
 
 
-@pytest.mark.parametrize("quality", ["fast", "best"])
+@pytest.mark.parametrize("quality", ["fast", pytest.param("best", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("model", ["ct-organs-d2mlp", "ct-organs-nmode"])
 def test_organs_land_where_they_are(ct, model, quality):
     assert_organs_in_place(segment(ct, model, quality=quality))

@@ -21,7 +21,16 @@ def saved(network, name, folder):
     return Model.read(folder)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+# Between them, these have every encoder and every solver.
+EVERYDAY = (
+    "d2mlp-compact", "nmode-compact", "unet-sum", "att-unet", "unext-euler", "unext-s", "malunet-multistep",
+    "ege-unet", "unext-s-heun",
+)  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in EVERYDAY else pytest.param(name, marks=pytest.mark.slow) for name in ARCHITECTURES]
+)
 def test_backward_odd_sizes_saving_and_growing(name, tmp_path):
     torch.manual_seed(0)
     network, images = build_network(ARCHITECTURES[name], 3, 2, SIZE), torch.rand(2, 3, 37, 61)
