@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from napari_slimseg.inference.posture import check_posture
 from napari_slimseg.inference.prediction import Prediction, winners
 from napari_slimseg.inference.refinement import Refined, RefinerRuntime, blend, mixed, refine
 from napari_slimseg.inference.runtimes import Runtime, refiner_for, runtime_for
@@ -29,7 +30,14 @@ def in_one_stage(prediction: Prediction, runtime: Runtime, threads: int) -> Job[
 
 
 def in_two_stages(
-    prediction: Prediction, card: Card, runtime: Runtime, refiner: RefinerRuntime, threads: int, *, every_plane: bool
+    prediction: Prediction,
+    card: Card,
+    runtime: Runtime,
+    refiner: RefinerRuntime,
+    threads: int,
+    *,
+    every_plane: bool,
+    force: bool = False,
 ) -> Job[None]:
     """Run the first pass on some planes, and the refiner around what they hold.
 
@@ -48,10 +56,15 @@ def in_two_stages(
         How many calls may run at once.
     every_plane
         Whether to give the first pass every plane, and not only as many as the card asks for.
+    force
+        Whether to go on with a body that seems to be mirrored.
     """
     placement, probabilities, arrays = prediction.placement, prediction.probabilities, prediction.arrays
     step, scouts = _spacing(placement, card)
     yield from _working(_fills(prediction, runtime, scouts, runtime.batch), threads, (0, _SCOUTED))
+    assert card.refinement
+    if card.refinement.posture and not force:
+        check_posture(placement, scouts, probabilities[scouts], runtime, card.refinement.posture)
 
     best = winners(probabilities[scouts], arrays)
     between: list[int] = []

@@ -75,7 +75,9 @@ def _segmenting_on(
     if model.card.refinement and image.kind == "scan":
         refiner = refiner_for(model, device)
         every_plane = options.quality == "best"
-        yield from in_two_stages(prediction, model.card, runtime, refiner, network_threads, every_plane=every_plane)
+        yield from in_two_stages(
+            prediction, model.card, runtime, refiner, network_threads, every_plane=every_plane, force=options.force
+        )
     else:
         yield from in_one_stage(prediction, runtime, network_threads)
     best = clean_up(prediction.probabilities, model.card, runtime.arrays)

@@ -77,6 +77,24 @@ class LookAlikeRule(Settings):
 Rule = Annotated[IslandRule | LookAlikeRule, Field(discriminator="rule")]
 
 
+class Posture(Settings):
+    """When a scan is refused for lying otherwise than its header says.
+
+    The first pass's *certainty* is the share of the cells that it finds of which it is 95% sure.
+
+    Attributes
+    ----------
+    usual_certainty
+        Below this, the scan's mirror images are tried too.
+    least_gain, least_cells
+        The best of them must be this much more certain, and sure of this many cells in a plane.
+    """
+
+    usual_certainty: Share
+    least_gain: Share
+    least_cells: float = Field(ge=0)
+
+
 class Refinement(Settings):
     """A second stage: a 3D network on a crop around some classes, on the grid's rows and columns.
 
@@ -94,6 +112,8 @@ class Refinement(Settings):
         Added to its probabilities, so that a first pass that is sure, as one that was corrected becomes, overrules it.
     first_pass_mm
         The first pass may skip planes, as long as those that it sees are at most this far apart.
+    posture
+        If given, the first planes are checked for a mirrored body before the rest is run.
     """
 
     architecture: RefinerSettings
@@ -103,6 +123,7 @@ class Refinement(Settings):
     weight: Share
     floor: float = Field(gt=0, le=1)
     first_pass_mm: float = Field(ge=0)
+    posture: Posture | None = None
 
 
 class Card(Settings):
