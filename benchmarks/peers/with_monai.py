@@ -49,7 +49,7 @@ def segment(folder: Path, output: Path) -> None:
 
     def logits(slices: torch.Tensor) -> torch.Tensor:
         """It is only timed, so each slice stands in for its own context."""
-        return with_background(network(slices.as_tensor().expand(-1, grid.channels, -1, -1))[0])
+        return with_background(network(slices.expand(-1, grid.channels, -1, -1))[0])
 
     for path in sorted(folder.iterdir()):
         case = before({"image": path})
@@ -68,7 +68,9 @@ def train(folder: Path, name: str) -> None:
         transforms.RandAdjustContrastd("image", prob=0.5),
         transforms.RandGaussianNoised("image", prob=0.35),
     ]
-    cases = data.load_decathlon_datalist(folder / "dataset.json")[:CASES]
+    cases = [
+        {"image": path, "label": folder / "labelsTr" / path.name} for path in sorted(folder.glob("imagesTr/*"))[:CASES]
+    ]
     loader = data.DataLoader(
         data.CacheDataset(cases, transforms.Compose(pipeline), progress=False), batch_size=BATCH // 2
     )

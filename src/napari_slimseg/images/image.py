@@ -21,6 +21,8 @@ class Scan:
 
     Attributes
     ----------
+    name
+        What messages call it.
     voxels
         Upright, as `geometry` has them.
     modality
@@ -64,9 +66,16 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """8-bit RGB `pixels` of shape (rows, columns, 3), the right way up.
+    """A colour picture.
 
-    `exif_orientation` says how they were turned from those in the file; 1 is not at all.
+    Attributes
+    ----------
+    name
+        What messages call it.
+    pixels
+        8-bit RGB of shape (rows, columns, 3), the right way up.
+    exif_orientation
+        How they were turned from those in the file; 1 is not at all.
     """
 
     kind: ClassVar[Kind] = "photo"

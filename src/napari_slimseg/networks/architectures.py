@@ -24,6 +24,8 @@ class D2MLPSettings(Settings):
         Channels of the four stages and the bottleneck.
     encoder_depths, decoder_depths
         Blocks per stage, finest first. The encoder's last entry is the bottleneck.
+    expansion
+        How much wider than its block a channel MLP is.
     patches
         The paper's N: how many parts the spatial mixers cut the channels into.
     spatial_groups
@@ -32,6 +34,8 @@ class D2MLPSettings(Settings):
         Their hidden width. None keeps the width of their input.
     mixer
         "basic" is the paper's ablation, which keeps only the channel path.
+    deep_supervision
+        Whether training also gets logits from the decoder's coarser stages.
     """
 
     family: Literal["D2-MLP"] = "D2-MLP"
@@ -63,6 +67,8 @@ class NmODESettings(Settings):
         "sum" is the paper's ablation, which adds the inputs up without the ODE.
     variant
         "paper" follows the paper's equations, "released" its authors' code.
+    state_channels
+        The width of the state y.
     state_stride
         How many input pixels one pixel of the state spans.
     kernel

@@ -20,7 +20,15 @@ _LARGEST_LOGIT = 80  # The exponentials of 254 such logits still add up within f
 
 
 class EncoderDecoder(nn.Module):
-    """Any encoder that returns a list of feature maps, finest first, under a decoder of that list."""
+    """Any encoder that returns a list of feature maps, finest first, under a decoder of that list.
+
+    Parameters
+    ----------
+    encoder
+        Maps images to that list.
+    decoder
+        Maps the list and the images' size to a list of logit maps, as `NmODEDecoder` does.
+    """
 
     def __init__(self, encoder: nn.Module, decoder: nn.Module) -> None:
         super().__init__()
@@ -33,7 +41,13 @@ class EncoderDecoder(nn.Module):
 
 
 class Segmenter(nn.Module):
-    """Gives any of the networks inputs from 0 to 1, of any size."""
+    """Gives any of the networks inputs from 0 to 1, of any size.
+
+    Parameters
+    ----------
+    body
+        The network. It gets centred inputs whose sides are multiples of 32.
+    """
 
     def __init__(self, body: nn.Module) -> None:
         super().__init__()

@@ -13,6 +13,8 @@ from napari_slimseg.networks.layers import Head, channels_last, conv, crop_like,
 
 Size = tuple[int, int]
 
+_AS_IN_THE_PAPER = D2MLPSettings()
+
 
 def channel_mlp(channels: int, hidden: int) -> nn.Sequential:
     return nn.Sequential(pointwise(channels, hidden), depthwise(hidden), nn.GELU(), pointwise(hidden, channels))
@@ -29,7 +31,17 @@ def pixel_list(maps: Tensor) -> Tensor:
 
 
 class SpatialMixer(nn.Module):
-    """Mixes each row as a whole, together with the channels of one patch."""
+    """Mixes each row as a whole, together with the channels of one patch.
+
+    Parameters
+    ----------
+    channels
+        Of its input and output, a multiple of ``settings.patches``.
+    row_length
+        The maps' columns.
+    settings
+        Only `patches`, `spatial_groups` and `spatial_hidden` are used.
+    """
 
     def __init__(self, channels: int, row_length: int, settings: D2MLPSettings) -> None:
         super().__init__()
@@ -65,9 +77,26 @@ def _along_last_axis(layer: nn.Module, features: Tensor) -> Tensor:
 
 
 class DynamicDecomposedMixer(nn.Module):
-    """The DDM module: width, height and channel paths, weighted by what they find."""
+    """The DDM module: width, height and channel paths, weighted by what they find.
 
-    def __init__(self, channels: int, size: Size, settings: D2MLPSettings) -> None:
+    It maps ``(batch, channels, *size)`` to the same shape.
+
+    Parameters
+    ----------
+    channels
+        A multiple of ``settings.patches``.
+    size
+        The maps' rows and columns, to which its weights are tied.
+    settings
+        Those of its `SpatialMixer`. By default, the paper's.
+
+    Examples
+    --------
+    >>> DynamicDecomposedMixer(16, (8, 12))(torch.rand(2, 16, 8, 12)).shape
+    torch.Size([2, 16, 8, 12])
+    """
+
+    def __init__(self, channels: int, size: Size, settings: D2MLPSettings = _AS_IN_THE_PAPER) -> None:
         super().__init__()
         self.height_path = SpatialMixer(channels, size[0], settings)
         self.width_path = SpatialMixer(channels, size[1], settings)
@@ -98,7 +127,15 @@ class DynamicDecomposedMixer(nn.Module):
 
 
 class MixerBlock(nn.Module):
-    def __init__(self, channels: int, size: Size, settings: D2MLPSettings) -> None:
+    """D2-MLP's block: a `DynamicDecomposedMixer` and a channel MLP, each after a batch norm and with a shortcut.
+
+    Parameters
+    ----------
+    channels, size, settings
+        As for `DynamicDecomposedMixer`. The settings' `expansion` and `mixer` count too.
+    """
+
+    def __init__(self, channels: int, size: Size, settings: D2MLPSettings = _AS_IN_THE_PAPER) -> None:
         super().__init__()
         dynamic = settings.mixer == "dynamic"
         mixer = DynamicDecomposedMixer(channels, size, settings) if dynamic else channel_mlp(channels, channels)
@@ -112,7 +149,17 @@ class MixerBlock(nn.Module):
 
 
 class D2MLP(nn.Module):
-    """The spatial weights are tied to `size`, so other sizes are padded and run as tiles of it."""
+    """Maps images to a list of logit maps: one of their own size and, in training, those of deep supervision.
+
+    Parameters
+    ----------
+    settings
+        Its widths, depths and mixer.
+    inputs, outputs
+        The numbers of channels and of logits.
+    size
+        The rows and columns to which the spatial weights are tied. Other sizes are padded and run as tiles of it.
+    """
 
     def __init__(self, settings: D2MLPSettings, inputs: int, outputs: int, size: Size) -> None:
         super().__init__()

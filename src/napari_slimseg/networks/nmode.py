@@ -20,16 +20,63 @@ _HEADS = {2: Head, 3: Head3d}
 
 
 def euler_step(y: Tensor, f: Nonlinearity, drive: Tensor, delta: float) -> Tensor:
+    """Advance ``dy/dt = -y + f(y + drive)`` by one explicit Euler step.
+
+    Parameters
+    ----------
+    y
+        The state.
+    f
+        The nonlinearity.
+    drive
+        The external input, g(x).
+    delta
+        The step's length.
+
+    Returns
+    -------
+    torch.Tensor
+        The next state.
+    """
     return (1 - delta) * y + delta * f(y + drive)
 
 
 def heun_step(y: Tensor, f: Nonlinearity, drive: Tensor, next_drive: Tensor, delta: float) -> Tensor:
+    """Advance by Heun's method.
+
+    Parameters
+    ----------
+    y, f, drive, delta
+        As for `euler_step`.
+    next_drive
+        The external input at the step's end.
+
+    Returns
+    -------
+    torch.Tensor
+        The next state.
+    """
     predicted = euler_step(y, f, drive, delta)
     return (y + euler_step(predicted, f, next_drive, delta)) / 2
 
 
 def multistep_step(y: Tensor, previous: Tensor, f: Nonlinearity, drive: Tensor, delta: float, sign: int = -1) -> Tensor:
-    """Leapfrog. A `sign` of +1 is the authors' code, and does not solve the ODE."""
+    """Advance by the leapfrog method.
+
+    Parameters
+    ----------
+    y, f, drive, delta
+        As for `euler_step`.
+    previous
+        The state one step earlier.
+    sign
+        +1 is the authors' code, and does not solve the ODE.
+
+    Returns
+    -------
+    torch.Tensor
+        The next state.
+    """
     return previous + 2 * delta * (sign * y + f(y + drive))
 
 

@@ -22,6 +22,21 @@ _WIDTHS: dict[Base, tuple[int, ...]] = {
 
 
 def base_encoder(base: Base, inputs: int) -> tuple[nn.Module, Sequence[int]]:
+    """Build a base network's encoder.
+
+    Parameters
+    ----------
+    base
+        Its name.
+    inputs
+        The number of channels.
+
+    Returns
+    -------
+    encoder : torch.nn.Module
+    widths : sequence of int
+        The channels of its feature maps.
+    """
     widths = _WIDTHS[base]
     match base:
         case "unet" | "att-unet":
@@ -35,6 +50,19 @@ def base_encoder(base: Base, inputs: int) -> tuple[nn.Module, Sequence[int]]:
 
 
 def base_decoder(settings: BaselineSettings, outputs: int) -> nn.Module:
+    """Build a base network's own decoder.
+
+    Parameters
+    ----------
+    settings
+        Name the network.
+    outputs
+        The number of logits.
+
+    Returns
+    -------
+    torch.nn.Module
+    """
     widths = _WIDTHS[settings.network]
     match settings.network:
         case "unet":
