@@ -33,6 +33,7 @@ def test_working_through_a_study(user, photos, tmp_path):
     assert (user.layer_names[0], user.layer.data[3, 3]) == ("case0", 1)
     cell = panel.table.selectionModel().selectedRows()[0]
     user.wait(lambda: cell.data(Qt.ItemDataRole.DecorationRole).toImage().pixelColor(4, 18).red() > 150)
+    assert panel.status.visibleRegion().boundingRect().width() > 80
     user.pick(panel.status, "predicted")
     user.press("Next")
     assert (sorted(review.queue.names), review.position in review.queue.names) == (["case4", "case5"], True)

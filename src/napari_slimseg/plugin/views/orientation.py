@@ -36,7 +36,9 @@ def show_orientation(viewer: napari.Viewer) -> None:
     def refresh() -> None:
         for edge, letter in zip(_EDGES, _letters(viewer), strict=True):
             overlay = overlays[f"slimseg_{edge}"]
-            overlay.text, overlay.visible = letter, bool(letter)
+            if (overlay.text, overlay.visible) != (letter, bool(letter)):  # napari takes milliseconds to find that out.
+                overlay.text = letter
+                overlay.visible = bool(letter)
 
     if f"slimseg_{_EDGES[0]}" not in overlays:
         for edge in _EDGES:
