@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Iterator
-from functools import reduce
 
 import cc3d
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import ndimage, spatial
 from napari_slimseg.analysis.tables import Row
 from napari_slimseg.errors import SlimSegError, UnsuitableImageError
 from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Photo, Scan
-from napari_slimseg.images.boxes import Box, bounding_box
+from napari_slimseg.images.boxes import Box
 from napari_slimseg.images.classes import covering, name_words
 
 log = logging.getLogger(__name__)
@@ -42,16 +41,17 @@ def measure(image: Image, mask: Mask, pixel_mm: float | None = None, *, force: b
         raise SlimSegError(f"The mask has shape {mask.shape}, not {image.shape}; use the mask of this image.")
     if isinstance(image, Scan):
         _check_header(image, force=force)
-    present = mask.values()
-    classes = covering(mask.classes, present)
+    boxes = {value: box for value, box in enumerate(ndimage.find_objects(mask.labels), 1) if box}
+    classes = covering(mask.classes, boxes)
     rows: list[Row] = []
     for entry in classes:
-        if entry.value in present:
-            rows += _rows(image, mask.labels == entry.value, entry.name, "all", pixel_mm)
+        if box := boxes.get(entry.value):
+            rows += _rows(image, box, mask.labels[box] == entry.value, entry.name, "all", pixel_mm)
         inner = _inside(entry, classes)
-        if inner and (values := {entry.value, *(other.value for other in inner)}.intersection(present)):
-            whole = reduce(np.logical_or, (mask.labels == value for value in values))
-            rows += _rows(image, whole, entry.name, f"with {', '.join(other.name for other in inner)}", pixel_mm)
+        if inner and (values := {entry.value, *(other.value for other in inner)}.intersection(boxes)):
+            box = _around([boxes[value] for value in values])
+            part = f"with {', '.join(other.name for other in inner)}"
+            rows += _rows(image, box, np.isin(mask.labels[box], list(values)), entry.name, part, pixel_mm)
     return rows
 
 
@@ -84,10 +84,12 @@ def _inside(host: LabelClass, classes: ClassTable) -> list[LabelClass]:
     return found[1:]
 
 
-def _rows(image: Image, where: np.ndarray, name: str, part: str, pixel_mm: float | None) -> Iterator[Row]:
-    box = bounding_box(where)
-    assert box
-    region = where[box]
+def _around(boxes: list[Box]) -> Box:
+    sides = zip(*boxes, strict=True)
+    return tuple(slice(min(one.start for one in side), max(one.stop for one in side)) for side in sides)
+
+
+def _rows(image: Image, box: Box, region: np.ndarray, name: str, part: str, pixel_mm: float | None) -> Iterator[Row]:
     if isinstance(image, Photo):
         yield {"class": name if part == "all" else f"{name} {part}", **_of_lesion(image, box, region, pixel_mm)}
         return

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from napari_slimseg.analysis.tables import Row
+from napari_slimseg.cli.startup import start_sooner
 from napari_slimseg.cli.terminal import Csv, complain, progress_bar, show_rows
 from napari_slimseg.errors import FileError, SlimSegError
 
@@ -29,6 +30,7 @@ def evaluate(
     csv: Csv = False,
 ) -> None:
     """Score masks by case and class: Dice, IoU, 95% Hausdorff and mean surface distance."""
+    start_sooner()
     from napari_slimseg.analysis.scores import wilcoxon
 
     groups = dict(map(_group, group or ()))

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from napari_slimseg.cli.startup import start_sooner
 from napari_slimseg.cli.terminal import Csv, complain, progress_bar, show_rows
 from napari_slimseg.errors import SlimSegError
 
@@ -21,6 +22,7 @@ def measure(
     csv: Csv = False,
 ) -> None:
     """Measure volumes, densities, diameters and shapes."""
+    start_sooner()
     from napari_slimseg.analysis import measurements
     from napari_slimseg.formats import open_image, open_mask
     from napari_slimseg.jobs import finish

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from napari_slimseg.cli.startup import collect_garbage_seldom, import_nibabel_alone
+from napari_slimseg.cli.startup import start_sooner
 from napari_slimseg.cli.terminal import Device, complain, printable, progress_bar
 from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
 from napari_slimseg.formats.table import mask_formats
@@ -36,8 +36,7 @@ def segment(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread the cases.")] = None,
 ) -> None:
     """Write NAME_seg for each image, on the image's own grid."""
-    collect_garbage_seldom()
-    import_nibabel_alone()
+    start_sooner()
     from napari_slimseg.images.image import FLIP_AXES
     from napari_slimseg.inference.batch import run_here, run_on_cluster
     from napari_slimseg.inference.cohort import Request, gather, plan

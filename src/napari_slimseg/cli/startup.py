@@ -9,12 +9,18 @@ from importlib import import_module
 _OBJECTS_BEFORE_A_COLLECTION = 200_000
 
 
-def collect_garbage_seldom() -> None:
+def start_sooner() -> None:
+    """Call it before importing anything large."""
+    _collect_garbage_seldom()
+    _import_nibabel_alone()
+
+
+def _collect_garbage_seldom() -> None:
     gc.set_threshold(_OBJECTS_BEFORE_A_COLLECTION)
     atexit.register(gc.freeze)  # Or ending would search them all once more.
 
 
-def import_nibabel_alone() -> None:
+def _import_nibabel_alone() -> None:
     """It would import pydicom, which takes five times as long, for a kind of header extension that we never read."""
     if "pydicom" not in sys.modules:
         sys.modules["pydicom"] = None  # type: ignore[assignment]
