@@ -12,7 +12,7 @@ from napari_slimseg.inference.prediction import Prediction, winners
 from napari_slimseg.inference.refinement import Refined, RefinerRuntime, blend, mixed, refine
 from napari_slimseg.inference.runtimes import Runtime, refiner_for, runtime_for
 from napari_slimseg.jobs import Job, Progress, in_threads, runs_of
-from napari_slimseg.models.card import Card
+from napari_slimseg.models.card import Card, Posture
 from napari_slimseg.models.grid import Placement
 from napari_slimseg.models.model import Model
 
@@ -23,10 +23,12 @@ _SCOUTED, NETWORKS_DONE = 0.4, 0.9
 _PLANES_BESIDE_THE_REFINER = 16
 
 
-def in_one_stage(prediction: Prediction, runtime: Runtime, threads: int) -> Job[None]:
-    """Run the network on every plane of `prediction`, with so many `threads`."""
+def in_one_stage(prediction: Prediction, runtime: Runtime, threads: int, posture: Posture | None = None) -> Job[None]:
+    """Run the network on every plane of `prediction`, with so many `threads`, and check any `posture`."""
     planes = range(prediction.placement.slices.cells)
     yield from _working(_fills(prediction, runtime, planes, runtime.batch), threads, (0, NETWORKS_DONE))
+    if posture:
+        check_posture(prediction, planes, runtime, posture)
 
 
 def in_two_stages(
@@ -37,7 +39,7 @@ def in_two_stages(
     threads: int,
     *,
     every_plane: bool,
-    force: bool = False,
+    posture: Posture | None = None,
 ) -> Job[None]:
     """Run the first pass on some planes, and the refiner around what they hold.
 
@@ -56,15 +58,14 @@ def in_two_stages(
         How many calls may run at once.
     every_plane
         Whether to give the first pass every plane, and not only as many as the card asks for.
-    force
-        Whether to go on with a body that seems to be mirrored.
+    posture
+        If given, the scouts are checked for it.
     """
     placement, probabilities, arrays = prediction.placement, prediction.probabilities, prediction.arrays
     step, scouts = _spacing(placement, card)
     yield from _working(_fills(prediction, runtime, scouts, runtime.batch), threads, (0, _SCOUTED))
-    assert card.refinement
-    if card.refinement.posture and not force:
-        check_posture(placement, scouts, probabilities[scouts], runtime, card.refinement.posture)
+    if posture:
+        check_posture(prediction, scouts, runtime, posture)
 
     best = winners(probabilities[scouts], arrays)
     between: list[int] = []

@@ -1,18 +1,20 @@
 """Noticing a body that lies otherwise than its header says: the first pass is far surer of its mirror image."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 from napari_slimseg.errors import UnsuitableImageError
 from napari_slimseg.images.image import FLIP_AXES
+from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import Runtime
 from napari_slimseg.models.arrays import Array, Arrays
 from napari_slimseg.models.card import Posture
 from napari_slimseg.models.grid import FULL_SCALE, Placement
 
 _SURE = int(0.95 * FULL_SCALE)
-_PLANES = 8
+_PLANES = 10
 _FLIPS = [names for count in (1, 2, 3) for names in combinations(FLIP_AXES, count)]
 
 
@@ -34,27 +36,23 @@ class _Finds:
         return self.sure / max(self.found, 1)
 
 
-def check_posture(
-    placement: Placement, planes: Sequence[int], probabilities: Array, runtime: Runtime, posture: Posture
-) -> None:
+def check_posture(prediction: Prediction, planes: Sequence[int], runtime: Runtime, posture: Posture) -> None:
     """Raise `UnsuitableImageError`, with the flips that would mend it, if a scan is mirrored or upside down.
 
     Parameters
     ----------
-    placement
-        The scan on the model's grid.
-    planes, probabilities
-        Planes from all over it, and what the first pass made of them.
+    prediction, planes
+        Planes from all over the scan, which the first pass has filled.
     runtime
         Runs the first pass.
     posture
         From the model's card.
     """
-    if _Finds.of(probabilities, runtime.arrays).certainty >= posture.usual_certainty:
+    some = list(planes[:: math.ceil(len(planes) / _PLANES)])
+    given = _Finds.of(prediction.probabilities[some], runtime.arrays)
+    if given.certainty >= posture.usual_certainty:
         return
-    some = slice(None, None, max(1, len(planes) // _PLANES))
-    given = _Finds.of(probabilities[some], runtime.arrays)
-    finds = {names: _Finds.of(runtime(_flipped(placement, names), planes[some]), runtime.arrays) for names in _FLIPS}
+    finds = {names: _Finds.of(runtime(_flipped(prediction.placement, names), some), runtime.arrays) for names in _FLIPS}
     names, best = max(finds.items(), key=lambda entry: entry[1].sure * entry[1].certainty)
     clearer = best.certainty >= given.certainty + posture.least_gain and best.sure > given.sure
     if clearer and best.sure >= posture.least_cells:

@@ -72,14 +72,15 @@ def _segmenting_on(
     if preview:
         preview(prediction, runtime)
     network_threads = threads if runtime.threaded else 1
+    posture = None if options.force else model.card.posture
     if model.card.refinement and image.kind == "scan":
         refiner = refiner_for(model, device)
         every_plane = options.quality == "best"
         yield from in_two_stages(
-            prediction, model.card, runtime, refiner, network_threads, every_plane=every_plane, force=options.force
+            prediction, model.card, runtime, refiner, network_threads, every_plane=every_plane, posture=posture
         )
     else:
-        yield from in_one_stage(prediction, runtime, network_threads)
+        yield from in_one_stage(prediction, runtime, network_threads, posture)
     best = clean_up(prediction.probabilities, model.card, runtime.arrays)
 
     labels = prediction.blank(prediction.placement.slices.length)

@@ -112,8 +112,6 @@ class Refinement(Settings):
         Added to its probabilities, so that a first pass that is sure, as one that was corrected becomes, overrules it.
     first_pass_mm
         The first pass may skip planes, as long as those that it sees are at most this far apart.
-    posture
-        If given, the first planes are checked for a mirrored body before the rest is run.
     """
 
     architecture: RefinerSettings
@@ -123,7 +121,6 @@ class Refinement(Settings):
     weight: Share
     floor: float = Field(gt=0, le=1)
     first_pass_mm: float = Field(ge=0)
-    posture: Posture | None = None
 
 
 class Card(Settings):
@@ -139,6 +136,8 @@ class Card(Settings):
         The network has one output for each, in this order. Background's logit is always 0.
     refinement
         The second stage, if there is one.
+    posture
+        If given, a body that is mirrored or upside down is refused.
     cleanup
         All that is done to the networks' result, in this order.
     scores
@@ -154,6 +153,7 @@ class Card(Settings):
     grid: Grid
     classes: ClassTable = Field(min_length=1, max_length=MOST_CLASSES)
     refinement: Refinement | None = None
+    posture: Posture | None = None
     cleanup: tuple[Rule, ...] = ()
     parent: str | None = None
     data: str = ""

@@ -73,6 +73,7 @@ def preparing(request: Request, cases: Sequence[Case]) -> Job[TrainingSet]:
         grid=grid,
         classes=classes if parent else with_nesting(classes, examples),
         refinement=parent.card.refinement if parent else None,
+        posture=parent.card.posture if parent else None,
         parent=parent.name if parent else None,
         data=f"{data}. Before that: {parent.card.data}" if parent else data,
         terms=parent.card.terms if parent else "",
