@@ -112,7 +112,10 @@ def slices(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
         print(image.name)
         chosen, rest = five_slices(truth.labels > AORTA)
         annotation = opened(args.bench, image, args.model).annotation
-        correct(args.bench, truth.labels, chosen)
+        # The user leaves alone the classes that the truth knows nothing of, and they are not scored.
+        known = [entry.value for entry in truth.classes]
+        is_unknown = (truth.labels == 0) & ~np.isin(mask.labels, known)
+        correct(args.bench, np.where(is_unknown, mask.labels, truth.labels), chosen)
         model = teach(args, 20)
         methods = {"as shipped": mask.labels, "fine-tuned": annotation.labels}
         if args.baselines:
@@ -121,7 +124,7 @@ def slices(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
                 "random forest": forest(image, truth.labels, chosen),
             }
         for name, labels in methods.items():
-            ours, true = labels[rest], truth.labels[rest]
+            ours, true = labels[rest] * np.isin(labels[rest], known), truth.labels[rest]
             results.setdefault(name, []).append((np.count_nonzero(ours != true), mean_dice(ours, true)))
         falls += [
             mean_dice(before.labels, true.labels) - mean_dice(segment(other, model).labels, true.labels)
