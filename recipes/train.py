@@ -1,19 +1,19 @@
-"""Train one network of a shipped segmentation model.
+"""Rebuild a shipped segmentation model as its card describes it.
 
-    python recipes/train.py PACK NETWORK OUT.safetensors [--minutes 5] [--final]
+    python recipes/train.py MODEL PACK WORK [--go-on] [--final]
 
-PACK is from pack_data.py. Repeat the command to resume.
+PACK is from pack_data.py. The model is written to WORK/MODEL, beside the weights and the checkpoint of each network.
+Repeat the command to resume. A network that WORK has already is kept, so the organ models can share their refiner.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import safetensors.torch
+import safetensors.numpy
 import torch
 from ct_lessons import LIVER_AND_TUMOURS, ORGANS, Lessons, Subject, where_tumours_are_unknown
-from designs import DESIGNS
 from fitting import DEVICE, fit, mixed_precision, on_device
 from packs import read_photos, read_scans
 from photo_lessons import PhotoLessons
@@ -21,17 +21,23 @@ from rough_tumours import with_rough_tumours
 from torch import Tensor, nn
 from volumes import Volumes
 
+from napari_slimseg import load_model
+from napari_slimseg.jobs import finish
+from napari_slimseg.models.card import Card
+from napari_slimseg.models.graph import exporting
+from napari_slimseg.models.model import Model
 from napari_slimseg.networks.build import build_network
 from napari_slimseg.networks.refiner import Refiner
 from napari_slimseg.training.losses import supervised_loss
+from napari_slimseg.training.memory import keep_freed_memory
 from napari_slimseg.training.recipes import RECIPES, Recipe
 
 
 @dataclass(frozen=True)
 class Course:
-    """How one network of the `model` is trained: on photos, or on a `subject` in CT."""
+    """How one network is trained: on photos, or on a `subject` in CT."""
 
-    model: str
+    name: str
     recipe: Recipe
     subject: Subject | None = None
     refiner: bool = False
@@ -42,29 +48,30 @@ _PLANES = RECIPES["abdomen"].adjusted(
     output_weights=(1, 0, 0.3),
 )  # fmt: skip
 _PATCHES = _PLANES.changed(batch=6, learning_rate=8e-3, decoys=0.01, output_weights=(1,))
-_LIVER = {"artefacts": 0.2, "lighting": 0.7, "tumours": 0.45}
+_LIVER = {"artefacts": 0.2, "warp": 0.8, "lighting": 0.7, "tumours": 0.25}
 _PHOTOS = RECIPES["skin"].adjusted(steps=5000, batch=64, head_rate=2, decoys=0.14)
+_ORGANS_REFINER = Course("organs-refiner", _PATCHES, ORGANS, refiner=True)
+# For each model, its first network and the second that it gets if its card has one.
 COURSES = {
-    "ct-organs-d2mlp": Course("ct-organs-d2mlp", _PLANES, ORGANS),
-    "ct-organs-nmode": Course("ct-organs-nmode", _PLANES, ORGANS),
-    "organs-refiner": Course("ct-organs-d2mlp", _PATCHES, ORGANS, refiner=True),
-    "ct-liver-d2mlp": Course("ct-liver-d2mlp", _PLANES.changed(**_LIVER), LIVER_AND_TUMOURS),
-    "liver-refiner": Course("ct-liver-d2mlp", _PATCHES.changed(**_LIVER), LIVER_AND_TUMOURS, refiner=True),
-    "skin-d2mlp": Course("skin-d2mlp", _PHOTOS.changed(learning_rate=5e-3)),
-    "skin-nmode": Course("skin-nmode", _PHOTOS),
+    "ct-organs-d2mlp": (Course("organs-d2mlp", _PLANES, ORGANS), _ORGANS_REFINER),
+    "ct-organs-nmode": (Course("organs-nmode", _PLANES, ORGANS), _ORGANS_REFINER),
+    "ct-liver-d2mlp": (
+        Course("liver-d2mlp", _PLANES.changed(**_LIVER), LIVER_AND_TUMOURS),
+        Course("liver-refiner", _PATCHES.changed(**_LIVER), LIVER_AND_TUMOURS, refiner=True),
+    ),
+    "skin-d2mlp": (Course("skin-d2mlp", _PHOTOS.changed(learning_rate=5e-3)),),
+    "skin-nmode": (Course("skin-nmode", _PHOTOS),),
 }
 
 
-def new_network(course: Course, start: Path | None) -> nn.Module:
-    card = DESIGNS[course.model]
+def starting_network(model: Model, course: Course, *, go_on: bool) -> nn.Module:
+    card = model.card
+    if go_on:
+        return model.refiner() if course.refiner else model.network()
+    torch.manual_seed(course.recipe.seed)
     if course.refiner:
-        network = Refiner(card.refinement.architecture, len(card.refinement.classes))
-    else:
-        sizes = card.grid.channels, len(card.classes), card.grid.size
-        network = build_network(card.architecture, *sizes, pretrained=start is None)
-    if start:
-        network.load_state_dict(safetensors.torch.load_file(start))
-    return on_device(network)
+        return Refiner(card.refinement.architecture, len(card.refinement.classes))
+    return build_network(card.architecture, card.grid.channels, len(card.classes), card.grid.size, pretrained=True)
 
 
 def _loss(network: nn.Module, course: Course, inputs: Tensor, targets: Tensor) -> Tensor:
@@ -77,35 +84,45 @@ def _loss(network: nn.Module, course: Course, inputs: Tensor, targets: Tensor) -
     return supervised_loss(outputs, targets, course.recipe)
 
 
-def train(course: Course, recipe: Recipe, pack: Path, out: Path, *, final: bool, start: Path | None = None) -> None:
-    """A `final` run learns from the choose split too. `start` holds weights to begin with."""
-    torch.manual_seed(recipe.seed)
-    card, network = DESIGNS[course.model], new_network(course, start)
-    splits = ("train", "choose") if final else ("train",)
-    loss = partial(_loss, network, course)
-    if course.subject:
-        scans = [with_rough_tumours(scan, course.subject.unchecked_liver) for scan in read_scans(pack, *splits)]
-        volumes = Volumes(scans, DEVICE, course.subject.draws)
-        fit(network, Lessons(volumes, course.subject, card, recipe, in_3d=course.refiner), loss, recipe, out)
+def train(network: nn.Module, card: Card, course: Course, pack: Path, splits: tuple[str, ...], out: Path) -> None:
+    recipe, loss = course.recipe, partial(_loss, network, course)
+    if subject := course.subject:
+        scans = [with_rough_tumours(scan, subject.unchecked_liver) for scan in read_scans(pack, *splits)]
+        lessons = Lessons(Volumes(scans, DEVICE, subject.draws), subject, card, recipe, in_3d=course.refiner)
+        fit(network, lessons, loss, recipe, out)
     else:
-        lessons, held_out = (
-            PhotoLessons(read_photos(pack, *names), card.grid, recipe, DEVICE) for names in (splits, ["choose"])
-        )
-        fit(network, lessons, loss, recipe, out, partial(held_out.scores, network))
+        lessons = PhotoLessons(read_photos(pack, *splits), card.grid, recipe, DEVICE)
+        chosen_on = PhotoLessons(read_photos(pack, "choose"), card.grid, recipe, DEVICE)
+        fit(network, lessons, loss, recipe, out, partial(chosen_on.scores, network))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model", choices=COURSES)
     parser.add_argument("pack", type=Path)
-    parser.add_argument("network", choices=COURSES)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--minutes", type=float, help="in place of the recipe's steps")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--go-on", action="store_true", help="start from the shipped weights")
     parser.add_argument("--final", action="store_true", help="also learn from the choose split")
-    parser.add_argument("--start", type=Path, help="weights to begin with; nothing is downloaded then")
+    settings = {"minutes": float, "steps": int, "batch": int, "learning_rate": float}
+    for name, kind in settings.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="for each network, in place of its own")
     args = parser.parse_args()
-    course = COURSES[args.network]
-    recipe = course.recipe.adjusted(minutes=args.minutes) if args.minutes else course.recipe
-    train(course, recipe, args.pack, args.out, final=args.final, start=args.start)
+    changes = {name: value for name in settings if (value := getattr(args, name))}
+    splits = ("train", "choose") if args.final else ("train",)
+    keep_freed_memory()
+    torch.set_flush_denormal(True)
+    args.work.mkdir(parents=True, exist_ok=True)
+
+    shipped, weights = load_model(args.model), []
+    for usual in COURSES[args.model][: 2 if shipped.card.refinement else 1]:
+        course, out = replace(usual, recipe=usual.recipe.adjusted(**changes)), args.work / f"{usual.name}.safetensors"
+        if not out.exists():
+            network = on_device(starting_network(shipped, course, go_on=args.go_on))
+            train(network, shipped.card, course, args.pack, splits, out)
+        weights.append(safetensors.numpy.load_file(out))
+    model = Model((args.work / args.model).absolute(), shipped.card.changed(scores=()))
+    model.write(*weights)
+    finish(exporting(model, shipped))
 
 
 if __name__ == "__main__":

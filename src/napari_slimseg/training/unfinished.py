@@ -102,8 +102,13 @@ def _start(folder: Path, parent_folder: str | None, card: Card) -> Model | Archi
         return card.architecture
     if Path(parent_folder, CARD).exists():
         parent = Model.read(Path(parent_folder))
-        if all(getattr(parent.card, part) == getattr(card, part) for part in ("architecture", "grid", "refinement")):
+        if _networks_of(parent.card) == _networks_of(card):
             return parent
     if card.refinement or not (folder / CHECKPOINT).exists():
         raise FileError(folder, f"cannot go on without {card.parent}, which has changed or is gone; discard it")
     return card.architecture
+
+
+def _networks_of(card: Card) -> tuple[object, ...]:
+    """How small bodies are placed does not count, since a run's examples are on the grid already."""
+    return card.architecture, card.grid.model_dump(exclude={"least_body_mm"}), card.refinement
