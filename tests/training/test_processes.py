@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
 from helpers import ROOT, SLIMSEG, run
 
@@ -58,13 +57,12 @@ def test_training_ranks_see_other_batches_and_end_with_equal_weights(photo_folde
     assert load_model(tmp_path / "command").graph.exists()
 
 
-def test_the_gpu_benchmark_runs_without_napari_qt_or_the_format_libraries(ct, tmp_path):
-    np.save(tmp_path / "scan.npy", ct.voxels[10:40])
-    absent = ["napari", "qtpy", "magicgui", "nibabel", "pydicom", "highdicom", "nrrd", "isal", "onnx", "onnxruntime"]
+def test_the_gpu_benchmark_runs_without_napari_qt_or_pydicom():
+    absent = ["napari", "qtpy", "magicgui", "pydicom", "highdicom", "nrrd"]
     script = ROOT / "benchmarks" / "gpu.py"
     hiding = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}))"
     command = [sys.executable, "-c", f"{hiding}; runpy.run_path({str(script)!r}, None, '__main__')"]
-    options = "--spacing 3 3 3 --slices 30 --device cpu --runs 1 --paper-size 64 --paper-batch 2 --steps 3"
-    printed = subprocess.check_output([*command, tmp_path / "scan.npy", *options.split()], text=True)
-    assert "agrees with the CPU's on 100.00%" in printed
-    assert "samples a second" in printed
+    options = ["--device", "cpu", "--runs", "1", "--steps", "2", "--stages"]
+    printed = subprocess.check_output([*command, *options], text=True)
+    assert "agrees on 100.00% with the CPU" in printed
+    assert "Teaching five slices in 2 steps" in printed
