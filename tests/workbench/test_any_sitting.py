@@ -403,3 +403,15 @@ def test_screen_disk_and_export_agree_and_no_edit_is_lost_or_misplaced(runs):
         max_examples=runs, stateful_step_count=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(seed(runs)(AnySitting), settings=limits)
+
+
+def test_an_outside_edit_shows_after_the_image_was_lost_and_came_back_under_another_name():
+    sitting = AnySitting()
+    sitting.come_to_rest()
+    sitting.move_a_file(choice=0, other=0, move="delete")
+    sitting.come_to_rest()
+    sitting.bring_back()
+    sitting.edit_a_mask_in_another_program(choice=0, index=2)
+    assert sitting.edited_outside == {0}
+    sitting.the_screen_shows_this_pictures_own_work()
+    sitting.teardown()

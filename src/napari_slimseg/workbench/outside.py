@@ -20,7 +20,8 @@ class Lookout:
     def __init__(self, bench: "Workbench", review: "Review") -> None:
         self._bench = bench
         self._review = review
-        self._searched_for: Case | None = None
+        # The case whose image was last searched for, and any other program's version of its mask at the time.
+        self._searched_for: tuple[Case, int | None] | None = None
 
     def poll(self) -> None:
         with suppress(SlimSegError):
@@ -45,14 +46,15 @@ class Lookout:
         work = case.work
         assert isinstance(work, StudyWork)
         is_outdated = work.is_outdated()
+        situation = case, work.slot.mask_checksum() if is_outdated else None
         if not work.is_saved:
             case.autosave.schedule()
         elif not work.has_moved():
             self._searched_for = None
             if is_outdated:
                 self._reopen(case, "Another program changed this mask; this is its version.", self._review.position)
-        elif case is not self._searched_for:
-            self._searched_for = case
+        elif situation != self._searched_for:
+            self._searched_for = situation
             done = partial(self._reopen, case, f"The image of {case.name} has been renamed or moved.")
             self._bench.tasks.start(case, "search", as_job(work.find_image), done, quiet=True)
 
