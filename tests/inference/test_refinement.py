@@ -16,7 +16,9 @@ from napari_slimseg.networks.build import with_background
 from napari_slimseg.training.losses import through_refiner
 
 LIVER, TUMOUR = 1, 2
-CARD = load_model("ct-liver-d2mlp").card.changed(
+SHIPPED = load_model("ct-liver-d2mlp").card
+CARD = SHIPPED.changed(
+    grid=SHIPPED.grid.changed(least_body_mm=None),  # The phantoms would be enlarged as a child is.
     refinement=Refinement(
         architecture=RefinerSettings(),
         classes=[TUMOUR],
@@ -25,7 +27,7 @@ CARD = load_model("ct-liver-d2mlp").card.changed(
         weight=0.6,
         floor=0.01,
         first_pass_mm=5,
-    )
+    ),
 )
 
 

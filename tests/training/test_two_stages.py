@@ -18,6 +18,8 @@ from napari_slimseg.networks import Refiner, RefinerSettings
 from napari_slimseg.training.job import training
 from napari_slimseg.training.request import Request
 
+pytestmark = pytest.mark.xdist_group("two stages")  # Or each process would export the model.
+
 LIVER = 1
 
 

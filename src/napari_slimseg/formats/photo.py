@@ -1,5 +1,6 @@
 """Photos, upright and in sRGB, and our own PNG masks of them."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -24,7 +25,7 @@ _WHITE = 255
 
 
 def read(path: Path) -> Photo:
-    return from_picture(stem(path), load_picture(path))
+    return replace(from_picture(path.name, load_picture(path)), name=stem(path))
 
 
 def from_picture(name: str, picture: Picture) -> Photo:
