@@ -80,8 +80,9 @@ class CardVersion1(Settings):
     def of(cls, card: Card) -> "CardVersion1":
         """The card that version 1 planned for the same run."""
         hosts = [rule.value for rule in card.cleanup if isinstance(rule, IslandRule) and rule.min_share]
+        shared: dict[str, Any] = _shared_fields(card) | {"grid": card.grid.model_dump(exclude={"least_body_mm"})}
         return cls(
-            **_shared_fields(card) | {"grid": card.grid.model_dump(exclude={"least_body_mm"})},
+            **shared,
             classes=tuple(entry.changed(inside=None) for entry in card.classes),
             bodies=tuple(map(card.component_group, hosts)),
             sketched=card.sketched,

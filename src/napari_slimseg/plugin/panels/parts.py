@@ -29,7 +29,7 @@ from napari_slimseg.plugin.views.stage import Stage
 type Part = QWidget | Widget
 Command = Callable[[], object]
 
-_LABEL_WIDTH = 66
+_LABEL_WIDTH = 74
 
 
 @dataclass(frozen=True)
