@@ -19,7 +19,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _PRECISION = torch.bfloat16 if DEVICE.type == "cuda" else torch.float32
 _LARGEST_GRADIENT = 5
 _STEPS_BEFORE_CAPTURE = 3
-_SECONDS_BETWEEN_REPORTS = 45
+_SECONDS_BETWEEN_REPORTS = 45 if DEVICE.type == "cuda" else 300
 
 
 def mixed_precision() -> torch.autocast:
