@@ -16,6 +16,7 @@ from napari_slimseg.errors import UnsuitableImageError
 from napari_slimseg.images import Photo
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.inference.comparison import comparing
+from napari_slimseg.inference.ensemble import Ensemble
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.inference.runtimes import GraphRuntime, TorchRuntime, runtime_for
 from napari_slimseg.inference.segmenting import Options
@@ -237,3 +238,8 @@ def test_touching_classes_leave_no_background_where_three_meet():
 )
 def test_torch_is_not_imported(code):
     subprocess.run([sys.executable, "-c", f"{code}; import sys; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_the_best_quality_mixes_only_models_that_were_made_for_the_same_images():
+    members = {name: len(Ensemble(load_model(name), "cpu").members) for name in ("ct-organs-d2mlp", "skin-nmode")}
+    assert members == {"ct-organs-d2mlp": 2, "skin-nmode": 1}

@@ -35,7 +35,7 @@ def segment(
     device
         "auto", "cpu", "cuda" or "mps".
     quality
-        "best" averages four views and, for a shipped model, both families. It is several times slower.
+        "best" averages four views and, for a shipped organ model, both families. It is several times slower.
     force
         Run even if the image does not suit the model, in place of raising `UnsuitableImageError`.
 

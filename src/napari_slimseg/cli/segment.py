@@ -25,7 +25,7 @@ def segment(
     mask_format: Annotated[
         _FormatName | None, Option("--format", help="Default: nifti for scans, png for photos.")
     ] = None,
-    quality: Annotated[Literal["fast", "best"], Option(help="best averages four views and both families.")] = "fast",
+    quality: Annotated[Literal["fast", "best"], Option(help="best averages four views, and is slower.")] = "fast",
     probabilities: Annotated[
         bool, Option("--probabilities", help="Also write each class's probability, as NAME_probabilities.npz.")
     ] = False,

@@ -1,4 +1,4 @@
-"""The "best" quality: four views of each input, through both families where both are shipped."""
+"""The "best" quality: four views of each input, through both families where both are shipped for the same job."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -36,12 +36,16 @@ def _seen_in(view: View, placement: Placement) -> Placement:
     return replace(placement, plane=lambda index, arrays: view(arrays.xp, placement.plane(index, arrays), 1))
 
 
+def _job(model: Model) -> tuple[object, ...]:
+    """A model that was not made for some kind of image, and so is not scored on it, would drag the other down there."""
+    return model.card.grid, model.card.classes, {score.data for score in model.card.scores}
+
+
 class Ensemble:
     """A runtime that averages. A user's own model is never mixed with a shipped one."""
 
     def __init__(self, model: Model, device: str) -> None:
-        job = model.card.grid, model.card.classes
-        alike = [other for other in shipped_models() if (other.card.grid, other.card.classes) == job]
+        alike = [other for other in shipped_models() if _job(other) == _job(model)]
         members = alike if model in alike else [model]
         self.members = [runtime_for(member, device) for member in members]
         self.views = _VIEWS[model.card.grid.kind]

@@ -32,7 +32,7 @@ class SegmentPanel(Panel):
         self.device = self.picker(lambda name: bench.change_options(device=name), "auto takes a GPU where there is one")
         self.device.offer([(name, name) for name in DEVICES], bench.options.device)
         self.quality = self.picker(
-            lambda name: bench.change_options(quality=name), "best averages four views and both families"
+            lambda name: bench.change_options(quality=name), "best averages four views, and is slower"
         )
         self.quality.offer([(name, name) for name in ("fast", "best")], bench.options.quality)
         self.axes_form = AxesForm(context)
