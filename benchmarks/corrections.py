@@ -80,6 +80,7 @@ def report_strokes(cases: list) -> None:
             for _, stroke in strokes_on(case.annotation, truth, count * STROKES[image.kind]):
                 case.begin_stroke().paint(stroke.indices, stroke.values)
                 case.commit_stroke()
+                bench.wait()
             labels = case.annotation.labels
             wrong += np.count_nonzero(labels != truth.labels)
             ious += [overlap(labels == value, truth.labels == value)[1] for value in truth.values()]

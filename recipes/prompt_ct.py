@@ -22,6 +22,8 @@ from napari_slimseg.networks.architectures import PromptableSettings
 from napari_slimseg.training.recipes import RECIPES
 
 ARCHITECTURE = PromptableSettings(dimensions=3, widths=(24, 48, 96, 128), depths=(1, 2, 2, 2), state_channels=32)
+# For a CPU, on which it learns twice as many crops in the time.
+COMPACT = PromptableSettings(dimensions=3, widths=(16, 32, 64, 64), depths=(1, 1, 2, 1), state_channels=16)
 SIDE = 64
 _SPAN_MM = (64, 384)
 MOST_ASPECT = 2
@@ -160,6 +162,7 @@ def main() -> None:
     parser.add_argument("--learning-rate", type=float, default=4e-3)
     parser.add_argument("--side", type=int, default=SIDE, help="cells along a crop; fewer are quicker to begin with")
     parser.add_argument("--start", type=Path, help="weights to start from")
+    parser.add_argument("--compact", action="store_true")
     args = parser.parse_args()
     train, choose = (
         Sampler(Structures(read_scans(args.pack, split), DEVICE), args.side) for split in ("train", "choose")
@@ -170,7 +173,7 @@ def main() -> None:
         for kind, name in enumerate(KINDS[:5])
     }
     recipe = RECIPES["ct"].adjusted(minutes=args.minutes, batch=args.batch, learning_rate=args.learning_rate)
-    train_promptable(ARCHITECTURE, train.draw, checks, recipe, args.out, args.start)
+    train_promptable(COMPACT if args.compact else ARCHITECTURE, train.draw, checks, recipe, args.out, args.start)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ from napari_slimseg.networks.architectures import PromptableSettings
 from napari_slimseg.training.recipes import RECIPES
 
 ARCHITECTURE = PromptableSettings(dimensions=2, widths=(32, 64, 96, 96, 96), depths=(1, 2, 2, 2, 1), state_channels=48)
+# For a CPU, on which it learns more crops in the time.
+COMPACT = PromptableSettings(dimensions=2, widths=(16, 32, 48, 64, 64), depths=(1, 1, 2, 2, 1), state_channels=24)
 SIDE = 128
 _PHONE_SHARE = 0.35
 _FITS_THE_CROP = 0.65
@@ -139,6 +141,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--batch", type=int, default=96)
     parser.add_argument("--learning-rate", type=float, default=4e-3)
+    parser.add_argument("--compact", action="store_true")
     args = parser.parse_args()
     train, choose = (Sampler(read_photos(args.pack, split)) for split in ("train", "choose"))
     checks = {
@@ -146,7 +149,7 @@ def main() -> None:
         for name, which in (("dermoscopy", ~choose.is_phone), ("phone", choose.is_phone))
     }
     recipe = RECIPES["photo"].adjusted(minutes=args.minutes, batch=args.batch, learning_rate=args.learning_rate)
-    train_promptable(ARCHITECTURE, train.draw, checks, recipe, args.out)
+    train_promptable(COMPACT if args.compact else ARCHITECTURE, train.draw, checks, recipe, args.out)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from napari_slimseg.networks.architectures import PromptableSettings
 from napari_slimseg.networks.promptable import Promptable
+from napari_slimseg.training.memory import keep_freed_memory
 from napari_slimseg.training.recipes import Recipe
 
 INCLUDE, EXCLUDE, BOX, MASK = range(4)
@@ -249,6 +250,8 @@ def train_promptable(
 ) -> None:
     """Train a network on this user's prompts, and report its Dice on each of the `checks`."""
     torch.backends.cudnn.benchmark = True
+    torch.set_flush_denormal(True)
+    keep_freed_memory()
     network = Promptable(architecture)
     if start:
         network.load_state_dict(safetensors.torch.load_file(start))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from napari_slimseg.images import Geometry, Scan
 from napari_slimseg.images.geometry import affine_from_axes
@@ -40,6 +41,10 @@ def ball(shape, centre, radius, spacing=(1, 1, 1)):
         sum(((grid - middle) * step) ** 2 for grid, middle, step in zip(grids, centre, spacing, strict=False))
         <= radius**2
     )
+
+
+def deepest(region):
+    return np.array(np.unravel_index(ndimage.distance_transform_edt(region).argmax(), region.shape))
 
 
 def centre_in_patient(mask, value):

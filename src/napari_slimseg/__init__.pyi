@@ -1,6 +1,7 @@
 from .api.analysis import measure as measure
 from .api.analysis import score as score
 from .api.exporting import export_model as export_model
+from .api.prompting import segment_at as segment_at
 from .api.segmenting import probabilities as probabilities
 from .api.segmenting import segment as segment
 from .api.teaching import fine_tune as fine_tune

@@ -12,15 +12,16 @@ if TYPE_CHECKING:
 _FATAL_ONLY = 4
 
 
-def load_graph(graph: bytes, weights: Mapping[str, np.ndarray] | None = None) -> "InferenceSession":
-    """Load an ONNX graph for one CPU core. The caller keeps `weights`, its external initialisers, alive."""
+def load_graph(graph: bytes, weights: Mapping[str, np.ndarray] | None = None, threads: int = 1) -> "InferenceSession":
+    """Load an ONNX graph for the CPU. The caller keeps `weights`, its external initialisers, alive."""
     # Only this variable, set before the import, stops it from making a device ID and queueing an event.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # Windows' tracing ignores the variable.
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Between runs, the cores are the window's.
     options.log_severity_level = _FATAL_ONLY
     if weights:
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(value) for value in weights.values()]

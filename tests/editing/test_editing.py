@@ -135,12 +135,13 @@ def test_a_locked_class_neither_loses_nor_gains(annotation):
     annotation.keeper.edit(lambda schema: schema.with_lock(5, locked=True))
     annotation.follow_schema()
     for value in (5, 1, 0):
-        Brush().apply(painting(np.ones(SHAPE, bool), value), annotation, None)
+        annotation.apply_stroke(painting(np.ones(SHAPE, bool), value))
         assert np.array_equal(annotation.labels == 5, ORGAN)
 
 
 def test_a_brush_limited_to_a_hounsfield_range(annotation):
-    Brush(hounsfield=(50, 150)).apply(painting(np.ones(SHAPE, bool), 1), annotation, None)
+    stroke = painting(np.ones(SHAPE, bool), 1)
+    annotation.apply_stroke(Brush(hounsfield=(50, 150)).limited(stroke, annotation.image))
     assert np.array_equal(annotation.labels, ORGAN)
 
 
@@ -148,7 +149,7 @@ def test_a_stroke_over_what_is_right_holds_against_the_next_model(annotation):
     dab = ball(SHAPE, (12, 30, 44), 5)
     annotation.begin_stroke().paint(np.flatnonzero(dab), 5)
     assert annotation.snapshot() is None
-    Brush().apply(annotation.lift_stroke(), annotation, None)
+    annotation.apply_stroke(annotation.lift_stroke())
     annotation.take_result(Mask(np.ones(SHAPE, np.uint8), ORGANS), ["model"])
     assert (dab & ORGAN).any()
     assert np.array_equal(annotation.labels == 5, dab)
@@ -156,9 +157,9 @@ def test_a_stroke_over_what_is_right_holds_against_the_next_model(annotation):
 
 def test_an_edit_ends_the_acceptance_and_undo_brings_it_back(annotation):
     annotation.accept()
-    Brush().apply(painting(ORGAN, 5), annotation, None)
+    annotation.apply_stroke(painting(ORGAN, 5))
     assert annotation.standing.accepted
-    Brush().apply(painting(ball(SHAPE, (2, 2, 2), 1), 5), annotation, None)
+    annotation.apply_stroke(painting(ball(SHAPE, (2, 2, 2), 1), 5))
     assert not annotation.standing.accepted
     annotation.undo()
     assert annotation.standing.accepted
@@ -198,62 +199,6 @@ def test_a_nested_class_grows_into_its_host_and_shrinks_back_to_it():
 )
 def test_painted_slices_are_always_taken_as_given(holding, painted, confirmed, keys):
     assert operations.key_slices(holding, painted, confirmed) == keys
-
-
-@pytest.mark.parametrize("adding", [True, False])
-def test_a_smart_stroke_takes_the_whole_part_in_3d_and_stops_at_its_edge(adding):
-    shape = (40, 110, 110)
-    organ, lobe = ball(shape, (20, 55, 35), 24, SPACING), ball(shape, (20, 55, 70), 15, SPACING)
-    noise = np.random.default_rng(0).normal(0, 10, shape)
-    voxels = np.select([organ, lobe], [110, 110 if adding else 30], -90) + noise
-    start, goal = (organ, organ | lobe) if adding else (organ | lobe, organ)
-    annotation = Annotation(upright_scan(voxels, SPACING), Mask(start.astype(np.uint8), class_table({1: "liver"})))
-    stroke = np.zeros(shape, bool)
-    stroke[20, 47:63, 70:73] = True
-    Brush(smart=True).apply(painting(stroke, int(adding)), annotation, None)
-    assert np.count_nonzero(annotation.labels != goal) < 0.3 * np.count_nonzero(start != goal)
-    assert np.array_equal(annotation.lesson().vouched, stroke)
-    annotation.undo()
-    assert np.array_equal(annotation.labels, start)
-
-
-def test_a_smart_stroke_overrules_a_model_that_is_sure_and_wrong(ct, ct_mask):
-    liver = ct_mask.labels == 5
-    z, y, x = np.rint(np.argwhere(liver).mean(0)).astype(int)
-    labels = ct_mask.labels.copy()
-    labels[:, y:][liver[:, y:]] = 0
-    missed, start = liver & (labels == 0), labels.copy()
-
-    class SureModel:
-        def probability(self, name, indices):
-            return (start[np.ix_(*indices)] == 5) * 0.99
-
-    stroke = np.zeros(ct.shape, bool)
-    stroke[z, y + 3 : y + 12, x - 6] = True
-    assert missed[stroke].all()
-    annotation = Annotation(ct, Mask(labels, ct_mask.classes))
-    Brush(smart=True).apply(painting(stroke, 5), annotation, SureModel())
-    assert dice(annotation.labels != start, missed) > 0.8
-
-
-def test_a_smart_stroke_outlines_a_lesion_from_nothing(lesion):
-    photo, truth = lesion
-    y, x = np.rint(np.argwhere(truth).mean(0)).astype(int)
-    stroke = np.zeros(photo.shape, bool)
-    stroke[y - 2 : y + 3, x - 100 : x + 100] = True
-    annotation = Annotation.blank(photo)
-    Brush(smart=True).apply(painting(stroke, 1), annotation, None)
-    assert dice(annotation.labels == 1, truth) > 0.85
-
-
-@pytest.mark.parametrize("shape", [(1, 600, 600), (40, 3, 2), (1, 1, 1)])
-def test_a_smart_dab_in_the_corner_of_a_thin_scan_with_gaps(shape):
-    voxels, dab = np.full(shape, 60, np.float32), np.zeros(shape, bool)
-    voxels[:, 1::2, 1::2], dab[-1, -1, -1] = np.nan, True
-    annotation = Annotation.blank(upright_scan(voxels, SPACING))
-    Brush(smart=True).apply(painting(dab, 1), annotation, None)
-    assert annotation.labels[-1, -1, -1] == 1
-    assert not annotation.labels[:, :-200].any()
 
 
 def test_the_most_doubtful_slice_keeps_away_from_those_seen():

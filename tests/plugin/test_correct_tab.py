@@ -67,6 +67,7 @@ def test_smart_limited_and_locked_strokes(user, case, ct):
     user.layer.brush_size = 3
     user.press("s")
     user.layer.paint((88, 45, 58), LIVER)  # The bladder.
+    user.wait()
     assert np.count_nonzero((labels != before).any((1, 2))) > 5
     user.layer.undo()
     user.press("s")

@@ -118,7 +118,7 @@ def test_filling_between_painted_slices_among_confirmed_ones(segmented, scans):
         sitting.bench.tools.confirm()
     sitting.bench.classes.add("rib")
     sitting.paint(np.s_[[10, 14], :8, :8])
-    sitting.bench.tools.fill_between()
+    sitting.do(sitting.bench.tools.fill_between)
     assert np.flatnonzero((sitting.labels == sitting.bench.classes.value).any((1, 2))).tolist() == [10, 11, 12, 13, 14]
 
 

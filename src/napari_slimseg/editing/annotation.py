@@ -149,15 +149,35 @@ class Annotation:
         change = self._permitted(make_change(), Provenance.THRESHOLD)
         self._edit(change, np.full(len(change), Provenance.THRESHOLD, np.uint8), name)
 
-    def apply_stroke(self, stroke: Change, snapped: Change) -> None:
-        """A stroke by hand and what a tool made of it, as one undo step. Earlier strokes hold against the tool."""
+    def apply_stroke(self, stroke: Change, name: str = "") -> Change:
+        """Make a stroke by hand as one undo step, and return the part of it that was permitted."""
         stroke = self._permitted(stroke, Provenance.HAND)
-        if not len(stroke):
-            return
-        free = (self.provenance.take(snapped.indices) != Provenance.HAND) & ~np.isin(snapped.indices, stroke.indices)
-        snapped = self._permitted(snapped.only(free), Provenance.TOOL)
-        authors = np.array([Provenance.HAND, Provenance.TOOL], np.uint8)
-        self._edit(stroke + snapped, authors.repeat([len(stroke), len(snapped)]))
+        if len(stroke):
+            self._edit(stroke, np.full(len(stroke), Provenance.HAND, np.uint8), name)
+        return stroke
+
+    def apply_prompted(self, change: Change, name: str) -> Change:
+        """Make what a prompt led to, except where something is painted, and return the part that was permitted.
+
+        It joins the undo step of this name if there is one, as for a scribble. Otherwise it is a step, even if empty.
+        """
+        change = self._permitted(change, Provenance.TOOL)
+        change = change.only(self.provenance.take(change.indices) != Provenance.HAND.value)
+        past = self.history.past
+        at = next((index for index, step in enumerate(past) if step.name == name), None)
+        if at is None:
+            self._edit(change, np.full(len(change), Provenance.TOOL, np.uint8), name)
+            return change
+        # Steps that share no voxel can be undone in any order.
+        for later in past[at + 1 :]:
+            change = change.only(~np.isin(change.indices, later.change.indices))
+        step = Step(change, np.full(len(change), Provenance.TOOL, np.uint8), self.standing)
+        back = self._restore(step)
+        provenance = np.concatenate([past[at].provenance, back.provenance])
+        past[at] = replace(past[at], change=past[at].change + back.change, provenance=provenance)
+        self.history.future.clear()
+        self._announce(step)
+        return change
 
     def take_result(self, result: Mask, models: Sequence[str], only_slice: int | None = None, name: str = "") -> int:
         """Take in the labels of some `models` as one undo step, and return in how many voxels they are overruled.

@@ -144,6 +144,12 @@ def fill_between(labels: np.ndarray, structure: Structure, axis: int, keys: Sequ
         return Change.nothing()
     box = (*box[:axis], slice(keys[0], keys[-1] + 1), *box[axis + 1 :])
     region = structure.region(labels[box])
+    morph(region, axis, [key - keys[0] for key in keys], spacing)
+    return structure.reshaped(labels, box, region)
+
+
+def morph(region: np.ndarray, axis: int, keys: Sequence[int], spacing: Spacing) -> None:
+    """Replace the slices between the sorted `keys` by shape-based interpolation, in place."""
     planes = np.moveaxis(region, axis, 0)
     in_plane = np.delete(spacing, axis)
 
@@ -156,7 +162,7 @@ def fill_between(labels: np.ndarray, structure: Structure, axis: int, keys: Sequ
         distance = ndimage.distance_transform_edt(plane == ndimage.binary_erosion(plane), in_plane) + in_plane.min() / 2
         return np.where(plane, distance, -np.maximum(distance - in_plane.min(), in_plane.min() / 2)).astype(np.float32)
 
-    for first, last in pairwise(key - keys[0] for key in keys):
+    for first, last in pairwise(keys):
         if last > first + 1:
             ends = depth(first), depth(last)
             # Towards an empty slice a shape dwindles, to vanish halfway.
@@ -164,4 +170,3 @@ def fill_between(labels: np.ndarray, structure: Structure, axis: int, keys: Sequ
             start, end = (empty if end is None else end for end in ends)
             for index in range(first + 1, last):
                 planes[index] = start * (last - index) > end * (first - index)
-    return structure.reshaped(labels, box, region)

@@ -1,4 +1,4 @@
-"""The smart stroke: from a scribble to the whole part that it lies in.
+"""Correcting a mask: from a scribble or a click to the whole wrong part that it lies in.
 
 A small network scores each cell near the stroke by its `Surroundings`. What scores above zero and hangs together with
 the stroke changes with it. The networks come from recipes/train_stroke.py.

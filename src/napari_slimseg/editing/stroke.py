@@ -7,9 +7,16 @@ from napari_slimseg.editing.change import Change
 
 
 class Stroke:
-    """Paint that lies in `labels` for the eye only, until `lift` takes it off again to be made an edit or dropped."""
+    """Paint that lies in `labels` for the eye only, until `lift` takes it off again to be made an edit or dropped.
+
+    Attributes
+    ----------
+    is_scribble
+        False for a polygon or a fill, which say exactly what they mean.
+    """
 
     def __init__(self, labels: np.ndarray) -> None:
+        self.is_scribble = True
         self._labels = labels.ravel()
         self._covered = np.zeros(labels.size, bool)  # Pages that are never written take no memory.
         self._beneath: list[Change] = []

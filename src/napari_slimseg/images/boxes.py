@@ -1,5 +1,7 @@
 """Bounding boxes, which keep work on a large image to the part that matters."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -24,6 +26,33 @@ def bounding_box(region: ArrayLike, margin: int | tuple[int, ...] = 0) -> Box | 
         box.append(span(flags, extra))
         rest = np.asarray(rest[box[-1]].any(0))
     return tuple(box)
+
+
+def whole(shape: Iterable[int]) -> Box:
+    return tuple(slice(0, length) for length in shape)
+
+
+def along(box: Box, axis: int, start: int, stop: int) -> Box:
+    """The same box with other ends along one axis."""
+    return (*box[:axis], slice(start, stop), *box[axis + 1 :])
+
+
+def intersection(first: Box, second: Box) -> Box:
+    """What two boxes share, which may be empty."""
+    sides = []
+    for one, other in zip(first, second, strict=True):
+        start = max(one.start, other.start)
+        sides.append(slice(start, max(start, min(one.stop, other.stop))))
+    return tuple(sides)
+
+
+def enclosing(boxes: Iterable[Box]) -> Box | None:
+    """The box around some boxes; None if all are empty."""
+    solid = [box for box in boxes if all(side.start < side.stop for side in box)]
+    return (
+        tuple(slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in zip(*solid, strict=True))
+        or None
+    )
 
 
 def box_holding(labels: np.ndarray, value: int, margin: int | tuple[int, ...] = 0) -> Box | None:

@@ -3,11 +3,11 @@
 from statistics import fmean
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from napari_slimseg.images import ClassTable
 from napari_slimseg.models.grid import Grid
-from napari_slimseg.networks.architectures import Architecture, RefinerSettings
+from napari_slimseg.networks.architectures import Architecture, PromptableSettings, RefinerSettings
 from napari_slimseg.settings import Settings
 
 MOST_CLASSES = 254
@@ -203,3 +203,51 @@ class Card(Settings):
         if not all(entry.inside in {None, *values} - {entry.value} for entry in self.classes):
             raise ValueError("a class can only lie inside another class of the model")
         return self
+
+
+class Zoom(Settings):
+    """The crops that a promptable network looks at. Lengths are in mm, or in shares of a photo's long side.
+
+    Attributes
+    ----------
+    cells
+        Along each side of a crop, however much it spans.
+    first_looks
+        What the crops span that are tried around a first click, narrowest first.
+    narrowest, widest
+        The limits of a crop's span.
+    margin, padding
+        A crop that is fitted to a structure is so many times as large, and then so much larger.
+    most_aspect
+        How many times its shortest side its longest may be.
+    blur
+        The finest detail that the network was trained on.
+    reach
+        A prompt this close to a structure is always about that structure.
+    """
+
+    cells: int = Field(ge=8, le=512)
+    first_looks: tuple[PositiveFloat, ...] = Field(min_length=1)
+    narrowest: PositiveFloat
+    widest: PositiveFloat
+    margin: float = Field(ge=1)
+    padding: float = Field(ge=0)
+    most_aspect: float = Field(ge=1)
+    blur: float = Field(ge=0)
+    reach: PositiveFloat
+
+
+class PromptCard(Settings):
+    """The card of a promptable model, which knows no classes. Its other fields mean what they do in a `Card`."""
+
+    format_version: Literal[2] = 2
+    task: Literal["prompt"] = "prompt"
+    summary: str = ""
+    architecture: PromptableSettings
+    modality: str | None = None
+    zoom: Zoom
+    data: str = ""
+    terms: str = ""
+    command: str = ""
+    scores: tuple[Score, ...] = ()
+    limits: str = ""

@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 
 from napari_slimseg.atomic import unwritable
 from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.models.model import CARD, Model
+from napari_slimseg.models.model import CARD, Model, PromptModel
 from napari_slimseg.shipped import SHIPPED
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,11 @@ def _models_in(store: Path) -> list[Model]:
 def default_model(kind: str) -> Model:
     """The best shipped model for a "scan" or a "photo"."""
     return next(model for model in shipped_models() if model.card.grid.kind == kind)
+
+
+def prompt_model(kind: str) -> PromptModel:
+    """The shipped model that answers prompts in a "scan" or a "photo"."""
+    return PromptModel.read(SHIPPED / "promptable" / {"scan": "ct-prompt-nmode", "photo": "photo-prompt-nmode"}[kind])
 
 
 def load_model(model: Model | str | PathLike[str]) -> Model:

@@ -52,6 +52,9 @@ class Painter(Protocol):
     def cover(self, index: tuple[np.ndarray, ...], values: ArrayLike) -> None:
         """napari is about to write these values at these indices of the layer's data."""
 
+    def take_literally(self) -> None:
+        """The open stroke is a polygon or a fill."""
+
     def commit(self) -> None: ...
 
     def abort(self) -> None: ...
@@ -101,6 +104,14 @@ class Labels(napari.layers.Labels):
                 self._painter.cover(tuple(np.ravel(along) for along in np.broadcast_arrays(*indices)), value)
                 super().data_setitem(indices, value, refresh)
 
+    def fill(self, *arguments: Any, **options: Any) -> None:
+        with self._literal_gesture():
+            super().fill(*arguments, **options)
+
+    def paint_polygon(self, *arguments: Any, **options: Any) -> None:
+        with self._literal_gesture():
+            super().paint_polygon(*arguments, **options)
+
     def _paint_region_with_mask(self, *arguments: Any, **options: Any) -> None:
         with self._gesture():
             if self._painter and not self._is_cut_off:
@@ -137,6 +148,13 @@ class Labels(napari.layers.Labels):
             yield
         finally:
             self._end_gesture()
+
+    @contextmanager
+    def _literal_gesture(self) -> Iterator[None]:
+        with self._gesture():
+            yield
+            if self._painter:
+                self._painter.take_literally()
 
     def _end_gesture(self) -> None:
         self._gestures -= 1

@@ -26,6 +26,7 @@ from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.classes import Classes
 from napari_slimseg.workbench.files import Files
 from napari_slimseg.workbench.models import LoneChoice, ModelChoice
+from napari_slimseg.workbench.prompting import Prompting
 from napari_slimseg.workbench.recovery import Recovery
 from napari_slimseg.workbench.review import Review
 from napari_slimseg.workbench.segmenter import Segmenter
@@ -85,6 +86,7 @@ class Workbench:
         self.lone_choice = LoneChoice()
         self.classes = Classes(self)
         self.tools = Tools(self)
+        self.prompting = Prompting(self)
         self.segmenter = Segmenter(self)
         self.teaching = Teaching(self)
         self.files = Files(self)
@@ -177,7 +179,7 @@ class Workbench:
         return self.review
 
     def new_case(self, work: StudyWork | LoneWork) -> Case:
-        case = Case(work, self.tools.brush, self.tasks)
+        case = Case(work, self.prompting.apply_stroke, self.tasks)
         case.annotation.changed.connect(self._on_edit)
         case.save_attempted.connect(self._on_save_attempt)
         return case
@@ -256,7 +258,8 @@ class Workbench:
 
     def undo(self) -> None:
         """Take back the last edit or, on a case that an acceptance has just led to, that acceptance."""
-        self.need_case()
+        if self.prompting.take_back(self.need_case()):
+            return
         if not (self.review and self.review.take_back_verdict()):
             self.undo_edit()
 

@@ -8,7 +8,6 @@ import numpy as np
 from psygnal import Signal
 
 from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.editing.brush import Brush
 from napari_slimseg.editing.change import Change, differences
 from napari_slimseg.editing.stroke import Stroke
 from napari_slimseg.errors import SlimSegError
@@ -56,13 +55,15 @@ class Case:
     look_at = Signal(int)
     save_attempted = Signal()
 
-    def __init__(self, work: StudyWork | LoneWork, brush: Brush, tasks: Tasks) -> None:
+    def __init__(
+        self, work: StudyWork | LoneWork, apply_stroke: Callable[["Case", Change, bool], object], tasks: Tasks
+    ) -> None:
         self.work = work
         self.predictions: Sequence[Prediction] = ()
         self.objection = ""
         self.slice: tuple[int, int] | None = None
         self.find_obstacle: Callable[[], str] = str
-        self._brush = brush
+        self._apply_stroke = apply_stroke
         self._tasks = tasks
         self._shown_at: float | None = None
         self.autosave = Autosave(work, tasks.threads, partial(tasks.post, self.save_attempted.emit))
@@ -133,14 +134,15 @@ class Case:
         self._end_stroke(keep=False)
 
     def _end_stroke(self, *, keep: bool) -> None:
-        if self.annotation.stroke is None:
+        stroke = self.annotation.stroke
+        if stroke is None:
             return
         painted = self.annotation.lift_stroke()
         revision = self.annotation.revision
         try:
             self.annotation.follow_schema()
             if keep:
-                self._brush.apply(painted, self.annotation, self)
+                self._apply_stroke(self, painted, stroke.is_scribble)
         finally:
             if revision == self.annotation.revision:
                 self.stroke_ended.emit(painted.box(self.image.shape))
@@ -164,7 +166,7 @@ class Case:
             self.commit_stroke()
             raise SlimSegError("The stroke was still open. It is finished now; look at it, and press again.")
         self.check_on_screen()
-        if self._tasks.find(self, "segment"):
+        if self._tasks.find(self, "segment") or self._tasks.find(self, "prompt"):
             raise SlimSegError("A model is still running on this case; wait for its result, or cancel it.")
         if self._shown_at is None or self._tasks.threads.now() - self._shown_at < GLANCE_SECONDS:
             raise SlimSegError(f"{self.name} has only just appeared; look at it, and press again.")
@@ -189,8 +191,8 @@ class Case:
                     return prediction, output
         return None
 
-    def probability(self, name: str, indices: Sequence[np.ndarray]) -> np.ndarray | None:
-        value = next((entry.value for entry in self.annotation.classes if entry.name == name), 0)
+    def probability(self, value: int, indices: Sequence[np.ndarray]) -> np.ndarray | None:
+        """A class's probability on the grid that `indices` span; None if no model that ran knows it."""
         if found := self.output_for(value):
             prediction, output = found
             return prediction.probability(prediction.classes[output - 1].name, indices)

@@ -69,7 +69,10 @@ class Tools:
         self._apply(operations.fill_holes)
 
     def fill_between(self) -> None:
-        """Fill in the class between the slices of the plane on view that `operations.key_slices` takes as given."""
+        """Fill in the class between the slices of the plane on view that `operations.key_slices` takes as given.
+
+        A single such slice is carried through the whole structure.
+        """
         case = self._bench.need_case()
         annotation, (axis, _) = case.annotation, case.need_slice()
         value = self._bench.classes.need_selected().value
@@ -83,7 +86,7 @@ class Tools:
                 return (np.flatnonzero(region.any(across)) + box[axis].start).tolist()
 
             keys = operations.key_slices(slices(holding), slices(painted), annotation.standing.confirmed_along(axis))
-        self._apply(operations.fill_between, axis, keys, annotation.spacing)
+        self._bench.prompting.follow_outlines(axis, keys)
 
     def change_island(self, point: Sequence[int], *, remove: bool) -> None:
         """Remove the connected piece at an upright index, or give it the class in hand."""

@@ -10,6 +10,8 @@ from superqt.utils import qthrottled
 from napari_slimseg.plugin.keys import PAINT_MODES
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, form, row
 from napari_slimseg.plugin.panels.review import ReviewTools
+from napari_slimseg.plugin.views.markers import Markers
+from napari_slimseg.plugin.views.pointer import Pointer
 from napari_slimseg.workbench.tools import THRESHOLDS
 
 _BRUSH_SIZES = (0.5, 999)
@@ -21,6 +23,14 @@ class CorrectPanel(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         tools = self.bench.tools
+        self.pointer = Pointer(self.stage, context.links, self)
+        self.markers = Markers(self.stage, context.links)
+        self.pointing = CheckBox(text="click anything")
+        self.explain(self.pointing, "Click a structure, Shift-click what is not part of it, or drag a box", "A")
+        self.pointing.changed.connect(lambda on: self.run(partial(self._point, on)))
+        self.pointer.toggled.connect(self._show_pointing)
+        finish = self.bench.prompting.finish
+        self.next_structure = self.button("Next structure", finish, "Let the next click start another", "Shift-A")
         self.smart = CheckBox(text="smart stroke", value=tools.brush.smart)
         self.explain(self.smart, "Scribble with the brush or eraser, and the whole part snaps in or out", "S")
         self.brush_size = FloatSpinBox(
@@ -46,6 +56,7 @@ class CorrectPanel(Panel):
             ("Keep largest", tools.keep_largest, "Keep only its largest piece", "K"),
             ("Fill holes", tools.fill_holes, "Fill what it encloses", "H"),
             ("Fill between", tools.fill_between, "Fill between confirmed slices, or those that hold the class", "I"),
+            ("Carry through", self.bench.prompting.carry_through, "Follow this slice's outline in 3D", "Shift-I"),
             ("Remove island", partial(self._await_click, remove=True), "Remove the piece that you click next", "R"),
             ("Relabel island", partial(self._await_click, remove=False), "Give it the selected class", "Shift-R"),
         ]
@@ -53,6 +64,7 @@ class CorrectPanel(Panel):
         buttons = list(self.tools.values())
         self.review = ReviewTools(context)
         self.stack(
+            row(self.pointing, self.next_structure),
             row(self.smart, self.brush_size),
             self.range_row,
             row(*buttons[:3], self.radius),
@@ -84,7 +96,7 @@ class CorrectPanel(Panel):
     def _refresh(self) -> None:
         kind = self.bench.kind
         self.range_row.setVisible(kind == "scan")
-        self.tools["Fill between"].enabled = kind == "scan"
+        self.tools["Fill between"].enabled = self.tools["Carry through"].enabled = kind == "scan"
         self.radius.max = _LARGEST_RADIUS[kind]
         for box in (self.brush_size, self.radius):
             box.native.setSuffix(" mm" if kind == "scan" else " px")
@@ -95,10 +107,25 @@ class CorrectPanel(Panel):
     def _set_mode(self, mode: str) -> None:
         self.stage.need_mask_layer().mode = mode
 
+    def _point(self, on: bool) -> None:
+        try:
+            if on:
+                self.pointer.take_up()
+            else:
+                self.pointer.put_down()
+        finally:
+            self._show_pointing()
+
+    def _show_pointing(self) -> None:
+        with self.pointing.changed.blocked():
+            self.pointing.value = self.pointer.is_active
+
     def _set_tools(self) -> None:
         tools = self.bench.tools
         tools.radius = self.radius.value
         tools.brush.smart = self.smart.value
+        if tools.brush.smart:
+            self.bench.prompting.warm_up()
         tools.brush.hounsfield = (self.lowest.value, self.highest.value) if self.limited.value else None
 
     def _brush_unit(self) -> float:
@@ -117,6 +144,7 @@ class CorrectPanel(Panel):
 
     def _await_click(self, *, remove: bool) -> None:
         self._set_mode("pan_zoom")
+        self.pointer.put_down()
         self._stop_awaiting()
         self._removing = remove
         self.stage.viewer.mouse_drag_callbacks.append(self._on_click)

@@ -48,6 +48,10 @@ class MaskView:
         indices = np.ravel_multi_index(self._layout.upright_index(index), self._labels.shape, "wrap")
         self._case.begin_stroke().cover(indices, values)
 
+    def take_literally(self) -> None:
+        if stroke := self._case.annotation.stroke:
+            stroke.is_scribble = False
+
     def commit(self) -> None:
         self._bench.attempt(self._case.commit_stroke)
 

@@ -43,6 +43,16 @@ class Slicer:
     def upright_point(self, world: np.ndarray) -> np.ndarray:
         return np.array(self.layout.upright_index(tuple(self.layer.world_to_data(world))))
 
+    def on_canvas(self, upright: np.ndarray) -> tuple[float, float]:
+        """Where an upright point is drawn in a 2D view, as pixels right of and below the canvas's middle."""
+        dims, camera = self.viewer.dims, self.viewer.scene.camera
+        here = self.upright_point(dims.point)
+        steps = np.transpose([self.upright_point(dims.point + step) - here for step in np.eye(dims.ndim)])
+        world = dims.point + np.linalg.lstsq(steps, upright - here)[0]
+        down, right = (world[list(dims.displayed)] - camera.center[-2:]) * camera.zoom
+        vertical, horizontal = camera.orientation2d
+        return right if horizontal == "right" else -right, down if vertical == "down" else -down
+
     def _world_point(self, axis: int, index: int) -> tuple[float, ...]:
         point = self.upright_point(self.viewer.dims.point)
         point[axis] = index

@@ -1,0 +1,1 @@
+"""From clicks, boxes, scribbles and outlined slices to voxels."""
