@@ -81,12 +81,13 @@ def test_a_click_on_the_host_spares_what_lies_inside_it(sitting):
     assert dice(sitting.labels > 0, LIVER) > 0.9
 
 
-def test_a_dab_as_large_as_a_small_lesion_adds_that_lesion_only(sitting):
+def test_a_dab_as_large_as_a_small_lesion_does_not_flood(sitting):
     sitting.bench.tools.brush.smart = True
     dab = np.zeros(SHAPE, bool)
     dab[25] = ball(SHAPE, SPECK_CENTRE, 6, SPACING)[25]
     sitting.do(sitting.paint, dab)
-    assert dice(sitting.labels == 2, SPECK) > 0.55
+    assert (sitting.labels[SPECK] == 2).mean() > 0.9
+    assert np.count_nonzero(sitting.labels == 2) * np.prod(SPACING) < 2000  # mm³; the lesion has 500.
     assert np.array_equal(sitting.case.annotation.provenance == Provenance.HAND, dab)
 
 
@@ -147,18 +148,28 @@ def test_there_must_be_something_to_exclude(sitting):
     assert np.array_equal(sitting.labels, LIVER)
 
 
-@pytest.mark.parametrize(("axis", "keys"), [(0, [19, 31]), (2, [48, 72]), (0, [25]), (1, [65])])
-def test_outlined_slices_are_followed_through_the_image(sitting, axis, keys):
-    """The shapes of two slices near the poles alone would give a narrow cylinder."""
+@pytest.mark.parametrize(("axis", "keys"), [(0, [18, 23, 27, 32]), (2, [46, 55, 65, 74]), (0, [25]), (1, [65])])
+def test_outlined_slices_are_filled_between_or_carried_through(sitting, axis, keys):
     where = (slice(None),) * axis + (keys,)
     outlined = np.zeros(SHAPE, bool)
     outlined[where] = LESION[where]
     sitting.paint(outlined)
     sitting.case.slice = axis, keys[0]
     sitting.do(sitting.bench.tools.fill_between)
-    shapes = outlined.copy()
-    morph(shapes, axis, keys, SPACING)
-    assert dice(sitting.labels == 2, LESION) > (dice(shapes, LESION) if len(keys) > 1 else 0.8)
+    assert dice(sitting.labels == 2, LESION) > 0.8
     assert np.array_equal((sitting.labels == 2)[where], LESION[where])
     sitting.bench.undo()
     assert np.array_equal(sitting.labels == 2, outlined)
+
+
+def test_filling_between_follows_the_image_better_than_the_shapes(sit, ct, ct_mask):
+    kidney = ct_mask.labels == 3
+    keys = np.flatnonzero(kidney.any((1, 2)))[[3, -4]].tolist()
+    outlined = np.zeros_like(kidney)
+    outlined[keys] = kidney[keys]
+    sitting = sit()
+    sitting.bench.add_image(ct).slice = 0, 0
+    sitting.paint(outlined)
+    sitting.do(sitting.bench.tools.fill_between)
+    morph(outlined, 0, keys, ct.geometry.spacing)
+    assert dice(sitting.labels == 1, kidney) > dice(outlined, kidney)
