@@ -32,6 +32,7 @@ _HIGHEST_HU = 3000
 # Scans in other units have these percentiles shown as these Hounsfield units.
 _PERCENTILES, _AS_HOUNSFIELD = (1, 99.5), (-150, 350)
 _SURE_LOGIT = 4
+_SCRIBBLES_ACROSS = 5
 _CORE_PERCENTILE = 75
 # How far a structure is taken to go on beyond a crop that cuts it off, in spans of that crop.
 _BEYOND_THE_EDGE = 0.4
@@ -148,7 +149,10 @@ class Prompter:
     def first_looks(self, prompt: Prompt) -> list[Crop]:
         """The crops to try for a structure's first prompt, narrowest first."""
         if isinstance(prompt, Marks):
-            return [self.fitted(prompt.box, span) for span in self.zoom.first_looks]
+            # A long scribble says that the structure is not small.
+            least = _SCRIBBLES_ACROSS * max(np.ptp(prompt.core, axis=0) * self.spacing)
+            spans = [span for span in self.zoom.first_looks if span >= least] or self.zoom.first_looks[-1:]
+            return [self.fitted(prompt.box, span) for span in spans]
         # A structure is taken to be about as long as it is wide.
         widest = max(np.array([side.stop - side.start for side in prompt.box]) * self.spacing)
         return [self.fitted(prompt.box, widest * self.zoom.margin + self.zoom.padding)]

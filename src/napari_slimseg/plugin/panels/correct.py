@@ -24,7 +24,7 @@ class CorrectPanel(Panel):
         super().__init__(context)
         tools = self.bench.tools
         self.pointer = Pointer(self.stage, context.links, self)
-        self.markers = Markers(self.stage, context.links)
+        self.markers = Markers(self.stage, context.links, self)
         self.pointing = CheckBox(text="click anything")
         self.explain(self.pointing, "Click a structure, Shift-click what is not part of it, or drag a box", "A")
         self.pointing.changed.connect(lambda on: self.run(partial(self._point, on)))

@@ -18,7 +18,7 @@ _RADIUS = 5
 class Markers(QWidget):
     """A clear widget over the canvas. A points layer is slow to add, and would take the selection and the keys."""
 
-    def __init__(self, stage: Stage, links: Links) -> None:
+    def __init__(self, stage: Stage, links: Links, dock: QWidget) -> None:
         canvas, bench = canvas_widget(stage.viewer), stage.bench
         super().__init__(canvas)
         self._stage = stage
@@ -31,7 +31,7 @@ class Markers(QWidget):
         ours = bench.prompting.changed, bench.edited, bench.switched, bench.classes.selected
         for signal in (*ours, dims.point, dims.order, dims.ndisplay, camera.center, camera.zoom):
             links.connect(signal, self._refresh)
-        links.callback(self.deleteLater)
+        dock.destroyed.connect(self.deleteLater)
 
     def eventFilter(self, canvas: QObject | None, event: QEvent | None) -> bool:
         if isinstance(canvas, QWidget) and event is not None and event.type() == QEvent.Type.Resize:
