@@ -83,11 +83,11 @@ RECIPES: Mapping[str, Recipe] = {
     "skin": _PHOTO.changed(artefacts=0.2, decoys=0.12, tumours=0.15),
     "ct-fine-tune": _CT.changed(
         minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=6e-4, weight_decay=0, freeze_statistics=True,
-        warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6, cuda_graph=True,
+        warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6,
     ),
     "photo-fine-tune": _PHOTO.changed(
         minutes=1, batch=8, optimiser="adamw", learning_rate=5e-4, encoder_rate=1, weight_decay=0, lighting=0.5,
-        held_back_for=0.6, cuda_graph=True,
+        held_back_for=0.6,
     ),
     "d2mlp-paper": _CT.changed(
         architecture="d2mlp", size=(512, 512), slice_mm=0, context_mm=(0,), minutes=None, steps=1000 * 250, batch=14,
