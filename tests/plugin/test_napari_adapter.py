@@ -40,6 +40,9 @@ def test_every_way_to_paint_is_announced_before_it_writes(paint):
             assert not layer.data.any()
             covered[index] = True
 
+        def take_literally(self):
+            assert not commits
+
         def commit(self):
             commits.append(layer.data.copy())
 
