@@ -14,6 +14,7 @@ from volumes import ANYWHERE, Volumes, choice, lattice, swollen
 from napari_slimseg.models.card import Card
 from napari_slimseg.training.augment import vary_scans
 from napari_slimseg.training.augment.batch import Batch
+from napari_slimseg.training.augment.contrast import LIVER_WINDOW
 from napari_slimseg.training.losses import IGNORED
 from napari_slimseg.training.recipes import Recipe
 
@@ -24,7 +25,6 @@ _OFF_CENTRE_MM, _PATCH_OFF_CENTRE, _POSITION_NOISE = 14, 0.35, 0.035
 _SWOLLEN, _TILTED, _THICK, _THICK_MM = 0.4, 0.4, 0.15, 3
 # A scan may end anywhere. On each side, this share of samples is cut off.
 _CUT_SHORT = 0.1
-_LITS_WINDOW = (-40, 160)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Lessons:
 
         batch = Batch.seeded(self.grid.normalised(hounsfield), labels, int(self.random.integers(2**63)))
         vary_scans(batch, self.grid, self.recipe, self.subject.lesions)
-        batch.some(self.subject.clipped).inputs.clamp_(*map(self.grid.level, _LITS_WINDOW))
+        batch.some(self.subject.clipped).inputs.clamp_(*map(self.grid.level, LIVER_WINDOW))
         targets = self.targets.take(labels.long())
         if not self.in_3d:
             return batch.inputs.contiguous(memory_format=torch.channels_last), targets[:, self.axes[0].index(0)]

@@ -19,6 +19,7 @@ from volumes import choice
 
 from napari_slimseg.images.hounsfield import AIR
 from napari_slimseg.networks.architectures import PromptableSettings
+from napari_slimseg.training.augment.contrast import ABDOMEN_WINDOW, LIVER_WINDOW
 from napari_slimseg.training.recipes import RECIPES
 
 ARCHITECTURE = PromptableSettings(dimensions=3, widths=(24, 48, 96, 128), depths=(1, 2, 2, 2), state_channels=32)
@@ -36,7 +37,6 @@ _LESION, _SHAPE = len(KINDS), len(KINDS) + 1
 # A structure is drawn in proportion to this power of its volume.
 _SIZE_BIAS = {"organ": 0.0, "tumour": 0.2, "dense": 0.55, "soft": 0.65}
 _FITS_THE_CROP = 0.62
-_LIVER_WINDOW, _ABDOMEN_WINDOW = (-40, 160), (-125, 275)
 
 
 class Sampler:
@@ -148,7 +148,7 @@ def _varied(hounsfield: Tensor, truth: Tensor, kind: Tensor) -> Tensor:
     hounsfield = torch.lerp(hounsfield, mean_pool(hounsfield, 3), canvas.uniform(-0.7, 0.9) * canvas.happens(0.4))
     hounsfield = hounsfield + canvas.noise() * canvas.log_uniform(2, 25) * canvas.happens(0.5)
     is_focal = (kind == KINDS.index("tumour")) | (kind == _LESION)
-    for window, share in ((_ABDOMEN_WINDOW, 0.3 * (kind == 0) + 0.05), (_LIVER_WINDOW, 0.4 * is_focal + 0.03)):
+    for window, share in ((ABDOMEN_WINDOW, 0.3 * (kind == 0) + 0.05), (LIVER_WINDOW, 0.4 * is_focal + 0.03)):
         hounsfield = torch.where(canvas.happens(share), hounsfield.clamp(*window), hounsfield)
     return hounsfield
 

@@ -11,8 +11,9 @@ from torch.nn import functional
 from napari_slimseg.images import Scan
 from napari_slimseg.networks.architectures import BaselineSettings
 from napari_slimseg.networks.build import build_network
+from napari_slimseg.training.augment.contrast import ABDOMEN_WINDOW, LIVER_WINDOW
 
-BTCV_WINDOW, LITS_WINDOW = (-125, 275), (-40, 160)
+BTCV_WINDOW, LITS_WINDOW = ABDOMEN_WINDOW, LIVER_WINDOW
 _AIR_HU, _BONE_HU = -1000, 1000
 _SIZE = (128, 128)
 _STEPS, _BATCH = 700, 8

@@ -12,7 +12,8 @@ from packs import TUMOUR, PackedScan
 from torch import Tensor
 from torch.nn import functional
 
-AIR_HU = -1000
+from napari_slimseg.images.hounsfield import AIR
+
 ANYWHERE = 0
 _POINTS_OF_A_CLASS = 512
 # At a strength of 1: standard deviations of turns around z, y and x, and of logarithms.
@@ -71,7 +72,7 @@ class Volumes:
         beside = (y.abs() >= rows / 2) | (x.abs() >= columns / 2)
         row, column = ((side + length / 2).clamp(0, length - 1).long() for side, length in ((y, rows), (x, columns)))
         labels = self.labels.take((z.round().long() * rows + row) * columns + column)
-        return hounsfield.masked_fill(beside, AIR_HU), labels.masked_fill(beside, 0)
+        return hounsfield.masked_fill(beside, AIR), labels.masked_fill(beside, 0)
 
     def beyond_the_ends(self, scans: Tensor, points: Tensor) -> Tensor:
         slices = points[..., 0] / self.spacing[scans, 0].view(-1, 1, 1, 1) + 0.5

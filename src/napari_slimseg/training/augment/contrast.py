@@ -12,7 +12,7 @@ _BONE_STEEPNESS = 8
 _NEAR_CELLS = 5
 _GAIN, _LOCAL_GAIN, _BEND = 0.3, 0.08, 0.5
 # Public copies of CT come clipped to these.
-_LIVER_WINDOW, _ABDOMEN_WINDOW = (-40, 160), (-125, 275)
+LIVER_WINDOW, ABDOMEN_WINDOW = (-40, 160), (-125, 275)
 _LIVER_WINDOW_SHARE = 1 / 3
 
 
@@ -37,6 +37,6 @@ def vary_grey_scale(batch: Batch, strength: float) -> None:
 
 
 def clip_like_public_copies(batch: Batch, grid: ScanGrid, share: float) -> None:
-    batch.some(share * _LIVER_WINDOW_SHARE).inputs.clamp_(*map(grid.level, _LIVER_WINDOW))
+    batch.some(share * _LIVER_WINDOW_SHARE).inputs.clamp_(*map(grid.level, LIVER_WINDOW))
     if grid.full_range:
-        batch.some(share).inputs.clamp_(*map(grid.level, _ABDOMEN_WINDOW))
+        batch.some(share).inputs.clamp_(*map(grid.level, ABDOMEN_WINDOW))
