@@ -22,7 +22,7 @@ from napari_slimseg.networks.architectures import PromptableSettings
 from napari_slimseg.training.augment.contrast import ABDOMEN_WINDOW, LIVER_WINDOW
 from napari_slimseg.training.recipes import RECIPES
 
-ARCHITECTURE = PromptableSettings(dimensions=3, widths=(24, 48, 96, 128), depths=(1, 2, 2, 2), state_channels=32)
+ARCHITECTURE = PromptableSettings(dimensions=3, widths=(16, 48, 96, 128), depths=(1, 2, 2, 2), state_channels=24)
 # For a CPU, on which it learns twice as many crops in the time.
 COMPACT = PromptableSettings(dimensions=3, widths=(16, 32, 64, 64), depths=(1, 1, 2, 1), state_channels=16)
 SIDE = 64
