@@ -25,6 +25,7 @@ from napari_slimseg import Mask, SlimSegError, open_mask
 from napari_slimseg.jobs import Progress, finish
 from napari_slimseg.study import exports
 from napari_slimseg.study.autosaves import leftovers
+from napari_slimseg.study.record import labels_checksum
 from napari_slimseg.study.study import Study
 from napari_slimseg.workbench import Workbench
 from napari_slimseg.workbench.case import GLANCE_SECONDS
@@ -54,6 +55,10 @@ def number_of(picture):
 
 def pick(items, choice):
     return list(items)[choice % len(items)]
+
+
+def is_behind(entry, study):
+    return entry.stored.state and entry.stored.state.is_behind(study.keeper("photo").schema)
 
 
 class HeldThreads(Threads):
@@ -225,7 +230,7 @@ class AnySitting(RuleBasedStateMachine):
                 assert not was_painting
                 assert self.threads.time - self.since >= GLANCE_SECONDS
                 self.expected[number_of(case.image.pixels)].accepted = True
-                self.remember_step()
+            self.remember_step()
             if repeats > 1:
                 self.run_everything()
                 self.threads.time += 0.03
@@ -317,11 +322,14 @@ class AnySitting(RuleBasedStateMachine):
         if not saved or self.shown(LESION) != LESION:
             return
         entry = pick(saved, choice)
+        if is_behind(entry, study):
+            return
         path, number = entry.slot.existing_mask(), number_of(entry.case.image.open().pixels)
         labels = open_mask(path).labels.copy()
-        if labels.flat[index] == LESION:
-            return
         labels.flat[index] = LESION
+        # A mask that comes back to one that was saved has that one's standing again.
+        if labels_checksum(labels) in [state.checksum for state in entry.stored.record.states]:
+            return
         PIL.Image.fromarray(labels).save(path)
         self.expected[number] = Expected(dict(enumerate(labels.ravel().tolist())))
         self.at_step[number] = {}
@@ -387,8 +395,8 @@ class AnySitting(RuleBasedStateMachine):
                 continue
             labels = study.open_work(name).annotation.labels
             self.check(number, labels, entry.status in ("reviewed", "nothing to segment"))
-            if not entry.stored.state or not entry.stored.state.is_behind(study.keeper("photo").schema):
-                assert entry.stored.state is None or np.array_equal(open_mask(path).labels, labels)
+            if entry.stored.state and not is_behind(entry, study):
+                assert np.array_equal(open_mask(path).labels, labels)
             assert sum(row.get("area_px2", 0) for row in rows if row["case"] == name) == np.count_nonzero(labels)
         gone = [
             number for number in range(len(PICTURES)) if number not in found and self.expected[number] != Expected()
@@ -414,4 +422,16 @@ def test_an_outside_edit_shows_after_the_image_was_lost_and_came_back_under_anot
     sitting.edit_a_mask_in_another_program(choice=0, index=2)
     assert sitting.edited_outside == {0}
     sitting.the_screen_shows_this_pictures_own_work()
+    sitting.teardown()
+
+
+def test_a_deleted_class_comes_back_on_a_case_that_was_rescued_from_a_full_disk():
+    sitting = AnySitting()
+    sitting.the_disk_fills_or_is_freed((".png",))
+    sitting.edit_a_class("delete", first=0, second=0)
+    sitting.press_or_hold_accept(repeats=4, look=True)
+    sitting.restart()
+    sitting.edit_a_class("take back", first=0, second=0)
+    assert sitting.number == 0
+    assert np.array_equal(sitting.case.annotation.labels, predicted(PICTURES[0]))
     sitting.teardown()

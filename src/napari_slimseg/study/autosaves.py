@@ -80,9 +80,8 @@ class Rescue:
         if self.is_current or (snapshot := work.annotation.snapshot()) is None:
             return
         whereabouts = Whereabouts(name=work.name, path=str(work.path), study=str(work.study.layout.folder))
-        record = Record(
-            fingerprint=work.fingerprint.with_picture(work.annotation.image), notes=work.notes, image=whereabouts
-        )
+        fingerprint = work.fingerprint.with_picture(work.annotation.image)
+        record = Record(fingerprint=fingerprint, notes=work.notes, image=whereabouts, classes=snapshot.schema)
         # The study may not have got to save its classes either, so these must be matched by name.
         by_name = replace(snapshot, schema=snapshot.schema.changed(id=""))
         self._stored = write_work(self.slot, by_name, record, self._stored.state, self._stored.file_checksum)

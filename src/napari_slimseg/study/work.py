@@ -9,8 +9,9 @@ from filelock import FileLock
 
 from napari_slimseg.atomic import write_bytes
 from napari_slimseg.editing.annotation import Annotation
+from napari_slimseg.editing.patch import Patch
 from napari_slimseg.editing.provenance import Standing
-from napari_slimseg.editing.schema import SchemaKeeper
+from napari_slimseg.editing.schema import Schema, SchemaKeeper
 from napari_slimseg.editing.snapshot import Snapshot
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats import open_mask, save_mask
@@ -165,7 +166,7 @@ def read_annotation(slot: Slot, stored: Stored, image: Image, keeper: SchemaKeep
     if labels_checksum(mask.labels) != state.checksum:
         raise FileError(slot.base, "does not fit this image, or was changed just now; open it again")
     with reading(slot.record_path):
-        return _as_it_was(image, mask, state, keeper)
+        return _as_it_was(image, mask, state, keeper, stored.record.classes)
 
 
 def read_for_another_image(slot: Slot, stored: Stored, image: Image, keeper: SchemaKeeper) -> Annotation:
@@ -184,7 +185,8 @@ def read_for_another_image(slot: Slot, stored: Stored, image: Image, keeper: Sch
     return Annotation.imported(image, replace(mask, classes=_names_for(mask, stored.state, keeper)), keeper)
 
 
-def _as_it_was(image: Image, mask: Mask, state: State, keeper: SchemaKeeper) -> Annotation:
+def _as_it_was(image: Image, mask: Mask, state: State, keeper: SchemaKeeper, theirs: Schema | None) -> Annotation:
+    """`theirs` is the schema that an autosave was written under. It names the merged and deleted classes."""
     schema = keeper.schema
     if state.schema_id == schema.id and schema.shown_values().keys() >= state.shown_as.keys():
         annotation = Annotation(image, Mask(mask.labels), keeper)
@@ -194,7 +196,12 @@ def _as_it_was(image: Image, mask: Mask, state: State, keeper: SchemaKeeper) -> 
     else:
         classes = covering(_names_for(mask, state, keeper), mask.values())
         annotation = Annotation(image, Mask(mask.labels, classes), keeper)
-        values = keeper.schema.values_for(classes)
+        retired = tuple(entry for entry in theirs.entries if entry.becomes is not None) if theirs else ()
+        values = keeper.schema.values_for((*retired, *classes))
+        if state.retired and retired:
+            own = state.retired.unpacked(image.shape)
+            ours = {entry.value: values.get(entry.value, 0) for entry in retired}
+            annotation.map.restore(Patch(own.box, Mask(own.values).renumbered(ours, ()).labels))
         searched = values.keys() if state.looked_at is None else values.keys() & set(state.looked_at)
         looked_at = frozenset(values[value] for value in searched)
     provenance = state.provenance.unpacked(image.shape)
