@@ -22,6 +22,7 @@ def load_graph(graph: bytes, weights: Mapping[str, np.ndarray] | None = None, th
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Between runs, the cores are the window's.
+    options.enable_mem_reuse = False  # Its plan holds on to large maps that the arena would have back.
     options.log_severity_level = _FATAL_ONLY
     if weights:
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(value) for value in weights.values()]

@@ -82,7 +82,7 @@ class Probabilities(nn.Module):
         # Softmax, written out: ONNX Runtime's own transposes the maps twice, which takes a third of a plane's time.
         odds = self.segmenter(images)[0].float().clamp(max=_LARGEST_LOGIT).exp()
         scale = torch.iinfo(torch.uint8).max / (1 + odds.sum(1, keepdim=True))
-        return (torch.cat([scale, odds * scale], 1) + 0.5).to(torch.uint8)
+        return torch.cat([(levels + 0.5).to(torch.uint8) for levels in (scale, odds * scale)], 1)
 
 
 def with_background(logits: Tensor) -> Tensor:

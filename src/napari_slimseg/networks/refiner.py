@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_slimseg.networks.architectures import NmODESettings, RefinerSettings
 from napari_slimseg.networks.layers import centred
@@ -54,5 +55,5 @@ class Refiner(nn.Module):
             volumes = stage(volumes)
             features.append(volumes)
         (folded,) = self.decoder(features, features[0].shape[2:])
-        logits = folded.unflatten(1, (-1, _FOLD, _FOLD)).permute(0, 1, 4, 5, 2, 6, 3)
-        return [logits.flatten(5).flatten(3, 4)]
+        # With its slices below each other, a volume unfolds as one tall image.
+        return [functional.pixel_shuffle(folded.flatten(2, 3), _FOLD).unflatten(2, (folded.shape[2], -1))]
