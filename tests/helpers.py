@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import csv
 import resource
 import subprocess
 import sys
@@ -25,6 +26,11 @@ def run(*command, **options):
 
 def capped(gigabytes):
     return lambda: resource.setrlimit(resource.RLIMIT_DATA, (int(gigabytes * 2**30),) * 2)
+
+
+def rows_in(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
 
 
 def dice(first, second):

@@ -4,6 +4,8 @@ from .api.exporting import export_model as export_model
 from .api.prompting import segment_at as segment_at
 from .api.segmenting import probabilities as probabilities
 from .api.segmenting import segment as segment
+from .api.studies import export_study as export_study
+from .api.studies import measure_study as measure_study
 from .api.teaching import fine_tune as fine_tune
 from .errors import SlimSegError as SlimSegError
 from .errors import UnsuitableImageError as UnsuitableImageError

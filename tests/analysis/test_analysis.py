@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 import torch
 from helpers import ball, upright_scan
+from scipy import ndimage, spatial
 
+from napari_slimseg.analysis.diameters import longest_diameter
 from napari_slimseg.analysis.measurements import absent, measure
+from napari_slimseg.analysis.reliability import intraclass_correlation, limits_of_agreement
 from napari_slimseg.analysis.scores import Agreement, compare, summarise, wilcoxon
 from napari_slimseg.analysis.tables import to_csv
-from napari_slimseg.images import Mask, Photo
+from napari_slimseg.images import Geometry, Mask, Photo, Scan
 from napari_slimseg.images.classes import class_table
+from napari_slimseg.images.geometry import affine_from_axes
 
 SPACING = (2.5, 0.8, 1.1)
 
@@ -125,3 +129,59 @@ def test_names_never_become_formulas():
     rows = list(csv.DictReader(io.StringIO(to_csv([{"name": name, "value": -1.5} for name in names]))))
     assert [row["name"] for row in rows] == ["'=1+1", "'+x", "'-x", "'@x", "' =x", 'a,"b"']
     assert float(rows[0]["value"]) == -1.5
+
+
+def test_a_column_named_after_a_class_is_no_formula_either():
+    assert to_csv([{"=1+1_ml": 2}]) == "'=1+1_ml\n2\n"
+
+
+def test_a_diameter_is_within_one_lesion_and_a_speck_is_none():
+    shape = (9, 60, 200)
+    near, far = (ball(shape, centre, radius) for centre, radius in (((4, 30, 30), 20), ((4, 30, 170), 10)))
+    labels = (near | far).astype(np.uint8)
+    labels[0, 0, 100] = 1
+    scan = upright_scan(np.zeros(shape))
+    whole, first, second = measure(scan, Mask(labels, class_table({1: "Metastases"}), scan.geometry))
+    assert [row["axial_diameter_mm"] for row in (whole, first, second)] == [41, 41, 21]
+    assert (whole["lesions"], whole["specks"]) == (2, 1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_diameter_is_the_longest_line_between_its_ends_on_a_sheared_grid(seed):
+    random = np.random.default_rng(seed)
+    region = ndimage.gaussian_filter(random.normal(size=(4, 30, 30)), 2) > 0.02
+    affine = affine_from_axes("IPL", SPACING)
+    affine[0, 1] = random.uniform(-0.5, 0.5)
+    scan = Scan("scan", np.zeros((9, 40, 50)), Geometry((9, 40, 50), affine))
+    found = longest_diameter(scan, np.s_[5:9, 10:40, 20:50], region)
+    lengths = []
+    for plane in region:
+        islands, count = ndimage.label(plane, np.ones((3, 3)))
+        for number in range(1, count + 1):
+            edges = np.argwhere(islands == number)[:, None] + [(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)]
+            lengths.append(spatial.distance.pdist(edges.reshape(-1, 2) @ affine[:3, 1:3].T).max())
+    assert found.length == pytest.approx(max(lengths))
+    assert np.linalg.norm(affine[:3, :3] @ np.subtract(found.end, found.start)) == pytest.approx(found.length)
+    for end in (found.start, found.end):
+        assert np.abs(np.argwhere(region) + np.array([5, 10, 20]) - end).sum(1).min() == 0.5
+
+
+def test_a_photo_has_a_row_for_each_of_several_lesions():
+    shape = (100, 300)
+    labels = (ball(shape, (50, 50), 40) | ball(shape, (50, 250), 20)).astype(np.uint8)
+    whole, first, second = measure(Photo("a", np.zeros((*shape, 3), np.uint8)), Mask(labels), 0.5)
+    assert [(row["part"], row["diameter_mm"]) for row in (whole, first, second)] == [
+        ("all", 40.5),
+        ("1", 40.5),
+        ("2", 20.5),
+    ]
+    assert whole["area_mm2"] == first["area_mm2"] + second["area_mm2"]
+    assert (whole["asymmetry"], whole["border_irregularity"]) == pytest.approx((0, 1), abs=0.02)
+
+
+def test_reliability_of_shrout_and_fleisss_example():
+    ratings = [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
+    assert intraclass_correlation(ratings) == pytest.approx(0.29, abs=0.005)
+    assert math.isnan(intraclass_correlation([[1, 1], [1, 1]]))
+    spread = 1.96 * 200**0.5
+    assert limits_of_agreement([[9, 11], [5, 5]]) == pytest.approx((10, 10 - spread, 10 + spread))

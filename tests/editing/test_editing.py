@@ -132,7 +132,7 @@ def test_results_merge_by_class_name_even_after_a_rename(annotation):
 
 
 def test_a_locked_class_neither_loses_nor_gains(annotation):
-    annotation.keeper.edit(lambda schema: schema.with_lock(5, locked=True))
+    annotation.keeper.edit(lambda schema: schema.with_switch(5, locked=True))
     annotation.follow_schema()
     for value in (5, 1, 0):
         annotation.apply_stroke(painting(np.ones(SHAPE, bool), value))

@@ -71,7 +71,7 @@ def test_an_added_class_that_was_taken_back_does_not_silence_a_model():
         (lambda schema: schema.renamed(1, " "), "is empty"),
         (lambda schema: schema.merged(1, 1), "another class"),
         (lambda schema: schema.nested(1, 2).nested(2, 1), "one level"),
-        (lambda schema: schema.with_lock(2, locked=True).merged(1, 2), "liver is locked"),
+        (lambda schema: schema.with_switch(2, locked=True).merged(1, 2), "liver is locked"),
     ],
 )
 def test_refused_edits(change, cause):

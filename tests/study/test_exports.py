@@ -1,22 +1,22 @@
-import csv
-import io
 import json
 
 import nibabel
 import numpy as np
 import PIL.Image
+from helpers import rows_in
 
 from napari_slimseg import Mask, load_model, open_image, save_mask
 from napari_slimseg.formats.datasets import read_dataset
+from napari_slimseg.study.exports import Request
 
 
 def table_of(sitting, tmp_path):
-    sitting.do(sitting.review.bulk.export_measurements, tmp_path / "table.csv")
-    return list(csv.DictReader(io.StringIO((tmp_path / "table.csv").read_text("utf-8-sig"))))
+    sitting.do(sitting.review.bulk.export, tmp_path / "tables", Request("tables"))
+    return rows_in(tmp_path / "tables/measurements.csv")
 
 
 def nnunet_of(sitting, tmp_path):
-    sitting.do(sitting.review.bulk.export_nnunet, tmp_path / "nnunet")
+    sitting.do(sitting.review.bulk.export, tmp_path / "nnunet", Request("nnunet"))
     return json.loads((tmp_path / "nnunet/dataset.json").read_text())
 
 
@@ -34,10 +34,6 @@ def test_an_imported_and_a_predicted_photo_have_one_class_and_no_name_leaves(sit
     assert not any(b"case1" in path.read_bytes() for path in (tmp_path / "nnunet").rglob("*.*"))
     (key,) = (photo_folder / "slimseg-study/exports").iterdir()
     assert "case_0001,images/case1" in key.read_text("utf-8-sig")
-
-    sitting.do(sitting.review.bulk.export_contact_sheet, tmp_path / "sheet.png")
-    outlines = (np.asarray(PIL.Image.open(tmp_path / "sheet.png")) == sitting.case.annotation.classes[0].rgb).all(2)
-    assert outlines.reshape(2, 208, 3, 192).any((1, 3)).all()
     assert [row["status"] for row in table_of(sitting, tmp_path)] == ["reviewed"] * 2 + ["new"] * 4
 
 

@@ -63,7 +63,7 @@ def test_what_is_painted_confirmed_or_locked_stays(sitting):
     assert sitting.labels[26, 65, 60] == 2
     assert (sitting.labels[23, 60:70, 55:65] == 1).all()
     assert np.array_equal(sitting.labels[27], LIVER[27])
-    assert "left as it is" in sitting.bench.message
+    assert "left as they are" in sitting.bench.message
 
     sitting.bench.undo()
     sitting.bench.classes.select(1)

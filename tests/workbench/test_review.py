@@ -14,6 +14,7 @@ from napari_slimseg.editing.provenance import Provenance
 from napari_slimseg.formats.sources import Source
 from napari_slimseg.inference import batch
 from napari_slimseg.study.autosaves import leftovers
+from napari_slimseg.study.exports import Request
 from napari_slimseg.study.recent import recent_studies
 from napari_slimseg.study.study import Study
 
@@ -234,7 +235,7 @@ def test_edits_that_cannot_be_saved_stay_unsaved_and_are_not_reviewed_on_disk(
     (problem,) = sitting.bench.save_all()
     assert ("case0 are NOT saved" in problem, remedy in problem, "data folder" in problem) == (True, True, True)
     assert Study.open(photos, create=False).entries["case0"].status == "predicted"
-    sitting.do(sitting.review.bulk.export_measurements, tmp_path / "table.csv")
+    sitting.do(sitting.review.bulk.export, tmp_path / "tables", Request("tables"))
     assert "not saved yet" in sitting.bench.message
     assert (leftovers(), sitting.go_to("case0").annotation.labels[0, 0]) == ([], 1)
     disk.free()

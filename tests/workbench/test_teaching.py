@@ -3,6 +3,7 @@ import PIL.Image
 
 from napari_slimseg import Mask
 from napari_slimseg.networks.architectures import ARCHITECTURES
+from napari_slimseg.study.exports import Request
 from napari_slimseg.study.study import Study
 
 
@@ -26,7 +27,7 @@ def test_a_whole_sitting(sit, photos, tmp_path):
 
     sitting.do(teaching.go_back)
     assert (bench.choice.model_names("photo"), sitting.labels.sum()) == (("skin-nmode",), narrow)
-    sitting.do(sitting.review.bulk.export_nnunet, tmp_path / "out")
+    sitting.do(sitting.review.bulk.export, tmp_path / "out", Request("nnunet"))
     assert "Exported 4 reviewed cases" in bench.message
 
 

@@ -4,18 +4,37 @@ import csv
 import io
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from napari_slimseg.atomic import write_bytes
 
 Cell = str | float | None
 Row = Mapping[str, Cell]
+
+_SPELLINGS = {
+    "ml": "mL", "hu": "HU", "mm2": "mm²", "px2": "px²", "percent": "%", "sd": "SD", "icc": "ICC", "iou": "IoU",
+    "dice": "Dice", "hausdorff95": "HD95",
+}  # fmt: skip
+
+
+class Exact(float):
+    """A figure that others follow from, such as a scale, and that is therefore not rounded like them."""
 
 
 def columns_of(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 
+def heading(column: str) -> str:
+    """A column's name for people."""
+    return " ".join(_SPELLINGS.get(word, word) for word in column.split("_"))
+
+
 def cell_text(cell: Cell, decimals: int = 4) -> str:
     if isinstance(cell, bool):
         return "yes" if cell else "no"
+    if isinstance(cell, Exact):
+        return f"{cell:.6g}"
     if isinstance(cell, float):
         return "" if math.isnan(cell) else f"{cell:.{decimals}f}"
     return "" if cell is None else str(cell)
@@ -23,10 +42,15 @@ def cell_text(cell: Cell, decimals: int = 4) -> str:
 
 def to_csv(rows: Sequence[Row]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, columns_of(rows), lineterminator="\n")
-    writer.writeheader()
+    writer = csv.DictWriter(text, columns_of(rows) or ["case"], lineterminator="\n")
+    writer.writerow({column: _inert(column) for column in writer.fieldnames})
     writer.writerows({column: _inert(cell) for column, cell in row.items()} for row in rows)
     return text.getvalue()
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    """With a byte-order mark, without which Excel garbles every name that is not ASCII."""
+    write_bytes(path, to_csv(rows).encode("utf-8-sig", "replace"))
 
 
 def _inert(cell: Cell) -> str:

@@ -4,14 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from napari_slimseg.analysis import measurements
 from napari_slimseg.analysis.evaluation import score_pair
+from napari_slimseg.analysis.lesion_rule import LesionRule
 from napari_slimseg.analysis.scores import Agreement
 from napari_slimseg.analysis.tables import Row
 from napari_slimseg.formats.in_memory import Foreign, as_image, mask_on
 from napari_slimseg.images import Image, Mask
+from napari_slimseg.images.classes import covering
 
 
 def measure(
-    image: Image | Foreign, mask: Mask | Foreign, pixel_mm: float | None = None, *, force: bool = False
+    image: Image | Foreign,
+    mask: Mask | Foreign,
+    pixel_mm: float | None = None,
+    *,
+    force: bool = False,
+    speck_size: float | None = None,
 ) -> list[Row]:
     """Measure each class of a mask, as ``slimseg measure`` does.
 
@@ -23,6 +30,8 @@ def measure(
         A photo's scale. Without it, sizes are in pixels.
     force
         Measure even a scan whose header gives no spacing or orientation, in place of raising `UnsuitableImageError`.
+    speck_size
+        Smaller pieces are no lesions. By default 0.05 mL, or 50 pixels of a photo.
 
     Returns
     -------
@@ -30,7 +39,9 @@ def measure(
         The command's rows, ready for ``pandas.DataFrame``.
     """
     ours = as_image(image)
-    return measurements.measure(ours, mask_on(mask, ours, image), pixel_mm, force=force)
+    labels = mask_on(mask, ours, image)
+    rule = LesionRule.by_name(covering(labels.classes, labels.values()), ours.kind, speck_size)
+    return measurements.measure(ours, labels, pixel_mm, force=force, rule=rule)
 
 
 def score(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from napari_slimseg import __version__
-from napari_slimseg.cli import evaluate, measure, models, segment, train, view
+from napari_slimseg.cli import evaluate, export, measure, models, segment, train, view
 from napari_slimseg.cli.terminal import complain
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.notices import showing_notices
@@ -19,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (view.view, segment.segment, train.train, evaluate.evaluate, measure.measure):
+for command in (view.view, segment.segment, train.train, evaluate.evaluate, measure.measure, export.export):
     app.command()(command)
 app.add_typer(models.app, name="models")
 

@@ -5,25 +5,26 @@ import typer
 from typer import Argument, Option
 
 from napari_slimseg.cli.startup import start_sooner
-from napari_slimseg.cli.terminal import Csv, complain, progress_bar, show_rows
+from napari_slimseg.cli.terminal import Csv, MeasureAnyway, PixelMm, Rater, complain, progress_bar, show_rows
 from napari_slimseg.errors import SlimSegError
 
 
 def measure(
     image: Annotated[Path, Argument(help="A scan or a photo. Or, without a mask, a study's or a data set's folder.")],
     mask: Annotated[Path | None, Argument(help="The image's mask.")] = None,
-    pixel_mm: Annotated[
-        float | None, Option(min=1e-6, help="The scale of photos that have none. Default: pixels.")
-    ] = None,
+    pixel_mm: PixelMm = None,
     series: Annotated[str | None, Option(help="Of several DICOM series, this one, such as series3.")] = None,
-    force: Annotated[
-        bool, Option("--force", help="Measure a scan whose header has no spacing or orientation.")
-    ] = False,
+    force: MeasureAnyway = False,
+    speck_size: Annotated[
+        float | None,
+        Option(min=0, help="With a mask: smaller pieces are no lesions. Default: 0.05 mL, or 50 pixels of a photo."),
+    ] = None,
+    rater: Rater = None,
     csv: Csv = False,
 ) -> None:
     """Measure volumes, densities, diameters and shapes."""
     start_sooner()
-    from napari_slimseg.analysis import measurements
+    from napari_slimseg.api import analysis
     from napari_slimseg.formats import open_image, open_mask
     from napari_slimseg.jobs import finish
     from napari_slimseg.study.exports import measuring
@@ -32,12 +33,14 @@ def measure(
     left_out: list[str] = []
     if mask is not None:
         opened = open_image(image, series)
-        rows = measurements.measure(opened, open_mask(mask, opened), pixel_mm, force=force)
+        rows = analysis.measure(opened, open_mask(mask, opened), pixel_mm, force=force, speck_size=speck_size)
         if not rows:
             raise SlimSegError(f"{mask} is empty, so there is nothing to measure; choose another mask.")
     elif image.is_dir():
+        if speck_size is not None:
+            raise SlimSegError("A study has its own speck size; set it on the Lesions page of the viewer.")
         with progress_bar() as show:
-            job = measuring(Study.open(image, create=False), pixel_mm, force=force)
+            job = measuring(Study.open(image, create=False, rater=rater), pixel_mm, force=force)
             export = finish(job, lambda at: show(at.stage, at.done))
         rows, left_out = export.result, export.left_out
     else:

@@ -11,6 +11,11 @@ from napari_slimseg.analysis.tables import Row, cell_text, columns_of, to_csv
 
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option(help="Where to run the network.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV in place of a table.")]
+PixelMm = Annotated[float | None, typer.Option(min=1e-6, help="The scale of photos that have none. Default: pixels.")]
+MeasureAnyway = Annotated[
+    bool, typer.Option("--force", help="Measure a scan whose header has no spacing or orientation.")
+]
+Rater = Annotated[str | None, typer.Option(metavar="NAME", help="Whose masks of a study. Default: the first rater's.")]
 
 _WIDTH_WHEN_PIPED = 1000
 

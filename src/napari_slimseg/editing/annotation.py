@@ -143,11 +143,16 @@ class Annotation:
         if len(change):
             self._edit(change, np.full(len(change), Provenance.TOOL, np.uint8))
 
-    def revise(self, name: str, make_change: Callable[[], Change]) -> None:
-        """Set a threshold, in place of the last step if that has this name, so that a slider's moves are one step."""
+    def revise(self, name: str, make_change: Callable[[], Change]) -> Change:
+        """Set a threshold, in place of the last step if that has this name, so that a slider's moves are one step.
+
+        Returns what the voxels had before.
+        """
         self.retract(name)
         change = self._permitted(make_change(), Provenance.THRESHOLD)
+        before = change.beneath(self.labels)
         self._edit(change, np.full(len(change), Provenance.THRESHOLD, np.uint8), name)
+        return before
 
     def apply_stroke(self, stroke: Change, name: str = "") -> Change:
         """Make a stroke by hand as one undo step, and return the part of it that was permitted."""
@@ -270,6 +275,12 @@ class Annotation:
             self.revision += 1
         self.changed.emit(self._whole)
 
+    def flip_like(self, image: Image) -> None:
+        """Lie as another flip of the same image does."""
+        if self.image.geometry and image.geometry:
+            for axis in self.image.geometry.flipped ^ image.geometry.flipped:
+                self.flip(axis)
+
     def undo(self) -> None:
         if self.history.past:
             back = self._restore(self.history.past.pop())
@@ -298,6 +309,9 @@ class Annotation:
             # A lock keeps what a case has. It does not keep the class from a case that lacks it.
             locked &= self.standing.looked_at
         allowed &= self._is_unlocked(change, locked)
+        if by != Provenance.MODEL:
+            for value, host in self.schema.held_inside().items():
+                allowed &= (change.values != value) | np.isin(self.labels.take(change.indices), [value, host])
         if by in (Provenance.MODEL, Provenance.THRESHOLD):
             is_nobodys = (provenance == Provenance.MODEL.value) | (provenance == Provenance.IGNORED.value)
             allowed &= is_nobodys | (provenance == by.value)

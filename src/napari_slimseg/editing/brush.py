@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_slimseg.editing.change import Change
-from napari_slimseg.images import Image, Scan
+from napari_slimseg.editing.operations import Structure
+from napari_slimseg.images import ClassTable, Image, Scan
 
 
 @dataclass
@@ -20,3 +21,21 @@ class Brush:
             return change
         values = image.voxels[np.unravel_index(change.indices, image.shape)]
         return change.only((values >= self.hounsfield[0]) & (values <= self.hounsfield[1]))
+
+
+def nested_erasure(stroke: Change, labels: np.ndarray, classes: ClassTable, in_hand: int) -> Change:
+    """Keep an eraser that is meant for a tumour from making a hole in its liver.
+
+    It is meant for the class in hand if that lies inside another or is under the stroke, and otherwise for the class
+    that the stroke mostly covers.
+    """
+    beneath = labels.take(stroke.indices)
+    if stroke.values.any() or not beneath.any():
+        return stroke
+    structure = Structure.of(in_hand, classes)
+    if not (structure.host or (in_hand and in_hand in beneath)):
+        structure = Structure.of(int(np.bincount(beneath[beneath != 0]).argmax()), classes)
+    if not structure.host:
+        return stroke
+    others = stroke.only(~np.isin(beneath, [structure.value, structure.host]))
+    return structure.released(labels, stroke.indices[beneath == structure.value]) + others

@@ -41,6 +41,10 @@ class Change:
             return slice(first, last + 1), *(slice(0, length) for length in shape[1:])
         return tuple(slice(int(along.min()), int(along.max()) + 1) for along in np.unravel_index(self.indices, shape))
 
+    def beneath(self, labels: np.ndarray) -> "Change":
+        """What its voxels have in `labels`."""
+        return Change(self.indices, labels.take(self.indices))
+
     def only(self, keep: np.ndarray) -> "Change":
         return self if keep.all() else Change(self.indices[keep], self.values[keep])
 

@@ -13,6 +13,7 @@ from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.morphology import isotropic_dilation, isotropic_erosion, reach
 from napari_slimseg.images import ClassTable
 from napari_slimseg.images.boxes import Box, bounding_box, box_holding
+from napari_slimseg.images.pieces import connected_pieces
 
 Spacing = Sequence[float]
 
@@ -49,7 +50,19 @@ class Structure:
         part = labels[box]
         is_free = (part == 0) | (part == self.host) if self.host else part == 0
         gained = Change.within(labels, box, region & is_free, self.value)
-        return gained + Change.within(labels, box, ~region & (part == self.value), self.host)
+        return gained + self.released(labels, Change.within(labels, box, ~region & (part == self.value), 0).indices)
+
+    def released(self, labels: np.ndarray, indices: np.ndarray) -> Change:
+        """Take some of its voxels from it. They go back to its host, unless their piece nowhere touches that."""
+        values = np.zeros(len(indices), labels.dtype)
+        if self.host and len(indices) and (box := box_holding(labels, self.value, margin=1)):
+            own = labels[box] == self.value
+            pieces = connected_pieces(own)
+            touches = np.zeros(int(pieces.max()) + 1, bool)
+            touches[pieces[own & isotropic_dilation(labels[box] == self.host, 1, (1,) * labels.ndim)]] = True
+            points = np.unravel_index(indices, labels.shape)
+            values[touches[pieces[*(along - side.start for along, side in zip(points, box, strict=True))]]] = self.host
+        return Change(indices, values)
 
 
 def _reshape(
@@ -94,11 +107,20 @@ def replace_region(labels: np.ndarray, structure: Structure, region: np.ndarray)
 
 def keep_largest(labels: np.ndarray, structure: Structure) -> Change:
     def largest(region: np.ndarray) -> np.ndarray:
-        pieces = cc3d.connected_components(region, binary_image=True)
+        pieces = connected_pieces(region)
         chosen: np.ndarray = pieces == np.bincount(pieces[region]).argmax().item()
         return chosen
 
     return _reshape(labels, structure, largest)
+
+
+def remove_specks(labels: np.ndarray, structure: Structure, fewest_voxels: float) -> Change:
+    if (box := box_holding(labels, structure.value)) is None:
+        return Change.nothing()
+    region = labels[box] == structure.value
+    pieces = connected_pieces(region)[region]
+    region[region] = (np.bincount(pieces) >= fewest_voxels)[pieces]
+    return structure.reshaped(labels, box, region)
 
 
 def fill_holes(labels: np.ndarray, structure: Structure) -> Change:
@@ -119,9 +141,14 @@ def relabel_island(labels: np.ndarray, point: Sequence[int], value: int) -> Chan
     box = box_holding(labels, old) if old else None
     if box is None:
         return Change.nothing()
-    pieces = cc3d.connected_components(labels[box] == old, binary_image=True)
+    pieces = connected_pieces(labels[box] == old)
     clicked = pieces[tuple(index - side.start for index, side in zip(point, box, strict=True))]
     return Change.within(labels, box, pieces == clicked, value)
+
+
+def remove_island(labels: np.ndarray, point: Sequence[int], classes: ClassTable) -> Change:
+    structure = Structure.of(int(labels[tuple(point)]), classes)
+    return structure.released(labels, relabel_island(labels, point, 0).indices)
 
 
 def key_slices(holding: Collection[int], painted: Collection[int], confirmed: Collection[int]) -> list[int]:

@@ -7,9 +7,11 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from napari_slimseg.analysis.lesion_rule import LesionRule, names_a_lesion
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, LabelClass
 from napari_slimseg.images.classes import default_colour, name_key
+from napari_slimseg.images.image import Kind
 from napari_slimseg.settings import Settings
 
 _MOST_REMEMBERED_EDITS = 50
@@ -22,6 +24,10 @@ class SchemaClass(LabelClass):
     ----------
     locked
         No brush, tool or model changes it.
+    held_inside
+        Brushes and tools give it only voxels of the class that it lies inside.
+    is_lesion
+        Whether its pieces are counted and measured one by one. None leaves that to its name, or an earlier one.
     predicted
         A model brought it, so a case has been searched for it only if such a model ran there.
     aliases
@@ -31,6 +37,8 @@ class SchemaClass(LabelClass):
     """
 
     locked: bool = False
+    held_inside: bool = False
+    is_lesion: bool | None = None
     predicted: bool = False
     aliases: tuple[str, ...] = ()
     becomes: int | None = None
@@ -47,11 +55,14 @@ class Schema(Settings):
         Every class that there has been, merged and deleted ones too.
     earlier
         The entries as they were before the user's last edits, latest last.
+    speck_size
+        As in `LesionRule`; None for the usual one.
     """
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     entries: tuple[SchemaClass, ...] = ()
     earlier: tuple[SchemaClass, ...] = ()
+    speck_size: float | None = Field(default=None, ge=0)
 
     @model_validator(mode="after")
     def _values_are_consistent(self) -> Self:
@@ -92,6 +103,29 @@ class Schema(Settings):
 
     def locked(self) -> frozenset[int]:
         return frozenset(entry.value for entry in self.entries if entry.locked and entry.becomes is None)
+
+    def held_inside(self) -> dict[int, int]:
+        """The host of each class that may not leave it."""
+        return {entry.value: entry.inside for entry in self.classes() if entry.inside and self[entry.value].held_inside}
+
+    def lesion_rule(self, kind: Kind) -> LesionRule:
+        usual = LesionRule.by_name(self.classes(), kind, self.speck_size)
+
+        def is_lesion(entry: SchemaClass) -> bool:
+            if entry.is_lesion is None:
+                return entry.value in usual.values or any(map(names_a_lesion, entry.aliases))
+            return entry.is_lesion
+
+        values = frozenset(entry.value for entry in self.entries if entry.becomes is None and is_lesion(entry))
+        return LesionRule(values, usual.speck_size)
+
+    def keeps_the_meaning_of(self, earlier: "Schema") -> bool:
+        """Whether masks and tables are as they were under an `earlier` version. New classes change neither."""
+
+        def meanings(schema: Schema) -> set[object]:
+            return {(one.value, one.name, one.inside, one.becomes, one.is_lesion) for one in schema.entries}
+
+        return meanings(self) >= meanings(earlier) and self.speck_size == earlier.speck_size
 
     def values_for(self, classes: ClassTable) -> dict[int, int]:
         """Map the values of another table to ours by name, leaving out the classes that we lack."""
@@ -166,8 +200,9 @@ class Schema(Settings):
         host = next((entry.inside for entry in self.classes() if entry.value == value), None)
         return self._edited(value, becomes=host or 0)
 
-    def with_lock(self, value: int, *, locked: bool) -> "Schema":
-        return self._with(value, locked=locked)
+    def with_switch(self, value: int, **switches: bool) -> "Schema":
+        """Set `locked`, `held_inside` or `is_lesion`. These change no voxel, so there is nothing to take back."""
+        return self._with(value, **switches)
 
     def taken_back(self) -> "Schema":
         """Undo the user's last edit of a class."""

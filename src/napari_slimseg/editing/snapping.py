@@ -7,7 +7,6 @@ the stroke changes with it. The networks come from recipes/train_stroke.py.
 from functools import cache
 from typing import TYPE_CHECKING
 
-import cc3d
 import numpy as np
 from scipy import ndimage
 
@@ -16,6 +15,7 @@ from napari_slimseg.editing.surroundings import Probability, Surroundings, surro
 from napari_slimseg.graphs import load_graph
 from napari_slimseg.images import Image
 from napari_slimseg.images.boxes import Box, bounding_box
+from napari_slimseg.images.pieces import connected_pieces
 from napari_slimseg.shipped import SHIPPED
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def scored_part(labels: np.ndarray, stroke: Change, value: int, near: Surroundin
     # Carrying the score over the mask's border lets the part meet the mask without a seam, and joins a thin rim up.
     weight = ndimage.gaussian_filter(near.open.astype(np.float32), 0.4)
     score = ndimage.gaussian_filter(score.clip(-6, 6) * near.open, 0.4) / np.maximum(weight, 1e-6) - 0.01
-    pieces = cc3d.connected_components((score > 0) | near.stroke)
+    pieces = connected_pieces((score > 0) | near.stroke)
     part = ndimage.binary_dilation(np.isin(pieces, pieces[near.stroke]), np.ones((3,) * labels.ndim))
     inner = bounding_box(part, margin=1)
     assert inner is not None

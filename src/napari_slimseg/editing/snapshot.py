@@ -1,6 +1,6 @@
 """A mask in progress at one moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,11 @@ class Snapshot:
         """The classes in use that a model or a person searched the image for."""
         shown = self.schema.shown_values()
         return frozenset(shown.get(value, 0) for value in self.standing.looked_at) - {0}
+
+    def exported_mask(self) -> Mask:
+        """The mask for a file, which names its models as long as nobody has changed it."""
+        is_unedited = not self.provenance.values.size
+        return replace(self.mask, made_by=", ".join(self.standing.models) if is_unedited else "")
 
     def lesson(self) -> Mask:
         """The mask for training. It vouches for strokes and what is confirmed, and names the classes looked at."""

@@ -35,7 +35,7 @@ def from_picture(name: str, picture: Picture) -> Photo:
     else:
         plain = image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGBA").convert("RGB")
         values = in_srgb(plain, image.info.get("icc_profile"), name)
-    return Photo(name, Photo.from_array("", values).pixels, picture.orientation or 1)
+    return Photo(name, Photo.from_array("", values).pixels, picture.orientation or 1, picture.camera)
 
 
 def read_mask(path: Path, target: Target) -> Mask:

@@ -1,5 +1,7 @@
 """Decoding a picture by its content, whatever its name says, and turning it as its EXIF tag says."""
 
+import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +24,13 @@ _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DEEP_COLOUR_PNG = (b"\x10\x02", b"\x10\x06")
 # For each EXIF orientation: whether rows and columns swap, and the axes that are then flipped.
 _TURNS = {2: (0, (1,)), 3: (0, (0, 1)), 4: (0, (0,)), 5: (1, ()), 6: (1, (1,)), 7: (1, (0, 1)), 8: (1, (0,))}
+# A phone has several lenses under one name, and each gives another scale.
+_CAMERA_TAGS = {
+    ExifTags.Base.Make: "{}",
+    ExifTags.Base.Model: "{}",
+    ExifTags.Base.FocalLength: "at {} mm",
+    ExifTags.Base.DigitalZoomRatio: "zoomed {}×",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Picture:
     image: PIL.Image.Image
     orientation: int | None
     is_lossy: bool
+    camera: str = ""
 
 
 def check_size(width: int, height: int) -> None:
@@ -62,8 +72,19 @@ def load_picture(path: Path) -> Picture:
 def picture_of(image: PIL.Image.Image, *, in_place: bool) -> Picture:
     is_lossy = image.format not in ("PNG", "BMP", "TIFF", None) or image.info.get("compression") == "jpeg"
     orientation = image.getexif().get(ExifTags.Base.Orientation)
+    camera = _camera(image.getexif())
     upright = ImageOps.exif_transpose(image, in_place=in_place) or image
-    return Picture(upright, orientation if orientation in range(1, 9) else None, is_lossy)
+    return Picture(upright, orientation if orientation in range(1, 9) else None, is_lossy, camera)
+
+
+def _camera(exif: PIL.Image.Exif) -> str:
+    """As `Photo.camera`. Tags that are damaged cost only themselves."""
+    words = []
+    with suppress(OSError, ValueError, TypeError, struct.error):
+        for tag, form in _CAMERA_TAGS.items():
+            if value := exif.get(tag) or exif.get_ifd(ExifTags.IFD.Exif).get(tag):
+                words += form.format(value).replace("\0", " ").split()
+    return " ".join(words)
 
 
 def _decode(stream: BinaryIO, start: bytes) -> PIL.Image.Image:

@@ -25,6 +25,7 @@ class Content(Protocol):
     def files(self) -> list[Path]: ...
     def sample(self) -> str: ...
     def digest(self) -> str: ...
+    def patient_name(self) -> str: ...
     def read(self) -> Image | Volume: ...
 
 
@@ -43,6 +44,9 @@ class ImageFile:
 
     def digest(self) -> str:
         return as_digest(self._hashes(digested))
+
+    def patient_name(self) -> str:
+        return ""
 
     def read(self) -> Image | Volume:
         if self.path.stat().st_size == 0:
@@ -96,6 +100,11 @@ class Source:
         """A hash of all the bytes that make up the image. Names, places and times do not count."""
         with reading(self.path):
             return self.content.digest()
+
+    def patient_name(self) -> str:
+        """As DICOM has it, to keep it out of exports; empty for other formats."""
+        with reading(self.path):
+            return self.content.patient_name()
 
     def open(self) -> Image:
         with reading(self.path):

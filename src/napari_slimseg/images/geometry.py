@@ -97,6 +97,16 @@ class Geometry:
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
 
     @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @property
+    def slice_mm(self) -> float:
+        """How far apart its axial slices are, at right angles to them."""
+        across, down = self.affine[:3, 1:3].T
+        return 1000 * self.voxel_ml / float(np.linalg.norm(np.cross(across, down)))
+
+    @property
     def is_sheared(self) -> bool:
         """Whether its axes are not at right angles, as with a tilted gantry."""
         directions = self.affine[:3, :3] / self.spacing

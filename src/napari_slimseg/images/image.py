@@ -1,6 +1,7 @@
 """The two kinds of image."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -76,6 +77,8 @@ class Photo:
         8-bit RGB of shape (rows, columns, 3), the right way up.
     exif_orientation
         How they were turned from those in the file; 1 is not at all.
+    camera
+        Its make, model and zoom, as far as the file says.
     """
 
     kind: ClassVar[Kind] = "photo"
@@ -83,6 +86,7 @@ class Photo:
     name: str
     pixels: np.ndarray
     exif_orientation: int = 1
+    camera: str = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.pixels, np.ndarray) or self.pixels.dtype != np.uint8 or self.pixels.shape[2:] != (3,):
@@ -112,3 +116,10 @@ class Photo:
 
 
 Image = Scan | Photo
+
+
+def unflipped(image: Image) -> Image:
+    """An image as its file has it."""
+    if isinstance(image, Scan):
+        return reduce(Scan.flip, image.geometry.flipped, image)
+    return image

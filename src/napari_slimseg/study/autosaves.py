@@ -13,6 +13,7 @@ from napari_slimseg.formats import open_image
 from napari_slimseg.images import Image
 from napari_slimseg.models.store import user_folder
 from napari_slimseg.study.fingerprint import Fingerprint
+from napari_slimseg.study.index import read_index
 from napari_slimseg.study.layout import Layout
 from napari_slimseg.study.migrations import common_schema
 from napari_slimseg.study.protocol import classes_of
@@ -79,7 +80,8 @@ class Rescue:
         work = self.work
         if self.is_current or (snapshot := work.annotation.snapshot()) is None:
             return
-        whereabouts = Whereabouts(name=work.name, path=str(work.path), study=str(work.study.layout.folder))
+        layout = work.study.layout
+        whereabouts = Whereabouts(name=work.name, path=str(work.path), study=str(layout.folder), rater=layout.rater)
         fingerprint = work.fingerprint.with_picture(work.annotation.image)
         record = Record(fingerprint=fingerprint, notes=work.notes, image=whereabouts, classes=snapshot.schema)
         # The study may not have got to save its classes either, so these must be matched by name.
@@ -109,8 +111,17 @@ class Leftover:
         folder = Path(self.image.study)
         return folder if Layout(folder).exists() else folder.parent
 
+    def rater(self) -> str | None:
+        """Whose edits they are, in a study that is not one person's."""
+        with suppress(FileError):
+            if self.image.study and (index := read_index(Layout(Path(self.image.study)).index)) and index.is_shared:
+                return next((rater.name for rater in index.raters if rater.number == self.image.rater), None)
+        return None
+
     def name_in(self, study: Study) -> str:
         """The case that it was made on, which may have been renamed since."""
+        if study.layout.rater != self.image.rater:
+            raise SlimSegError(f"The study no longer lists the rater who edited {self.image.name}. {self._where}")
         sample = (self.stored.record.fingerprint or Fingerprint()).sample
         for entry in sorted(study.entries.values(), key=lambda entry: entry.name != self.image.name):
             with suppress(FileError):

@@ -1,188 +1,224 @@
-"""A study's results for other tools: measurements, an nnU-Net data set and a contact sheet."""
+"""A study's results for other tools and for people: its masks, an nnU-Net data set, its tables and its report."""
 
 import logging
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 
-import PIL.Image
-from PIL import ImageDraw
-
-from napari_slimseg.analysis.measurements import absent, measure
-from napari_slimseg.analysis.tables import Row, to_csv
-from napari_slimseg.atomic import replacing, write_bytes
+from napari_slimseg.analysis.tables import Row, write_csv
+from napari_slimseg.atomic import write_bytes
+from napari_slimseg.editing.snapshot import Snapshot
 from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
+from napari_slimseg.formats.annotations import gather_coco
+from napari_slimseg.formats.names import is_visible
 from napari_slimseg.formats.nnunet import DatasetWriter
+from napari_slimseg.formats.saving import refuse_existing, save_mask
+from napari_slimseg.formats.table import Format, mask_formats
 from napari_slimseg.images import ClassTable, Mask
-from napari_slimseg.jobs import Job, Progress, in_threads
-from napari_slimseg.study.record import ACCEPTED
-from napari_slimseg.study.study import Entry, Study
+from napari_slimseg.images.image import Kind
+from napari_slimseg.jobs import Job
+from napari_slimseg.study import tables
+from napari_slimseg.study.agreement import Comparison
+from napari_slimseg.study.export_formats import COMPARING_FORMATS, EXPORT_FORMATS, MASK_FORMATS
+from napari_slimseg.study.naming import NAMINGS, Naming, exported_names, keep_key
+from napari_slimseg.study.report import reporting
+from napari_slimseg.study.study import Study
 from napari_slimseg.study.study_work import StudyWork
-from napari_slimseg.study.thumbnails import thumbnail
+from napari_slimseg.study.visiting import Export, has_mask, is_accepted, listing, visiting
 
 log = logging.getLogger(__name__)
 
-_TILE = 192
-_CAPTION = 16
-_CAPTION_LETTERS = 22
-_TILES_PER_SHEET = 400
+_AGREEMENT_TABLES = ("agreement", "agreement_by_case")
 
 
 @dataclass(frozen=True)
-class Export[T]:
-    """`left_out` has a sentence for each case that could not be read."""
+class Request:
+    """What to export.
 
-    result: T
-    left_out: list[str]
+    Attributes
+    ----------
+    format
+        One of `EXPORT_FORMATS`.
+    names
+        By default codes in a report, and else "safe". An nnU-Net data set always has numbers.
+    against
+        Another rater, whose agreement the tables and the report then give.
+    pixel_mm, force
+        As for `measure`.
+    """
 
+    format: str = "masks"
+    names: Naming | None = None
+    against: str | None = None
+    overwrite: bool = False
+    pixel_mm: float | None = None
+    force: bool = False
 
-def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    """With a byte-order mark, without which Excel garbles every name that is not ASCII."""
-    write_bytes(path, to_csv(rows).encode("utf-8-sig", "replace"))
-
-
-def _visiting(study: Study, is_wanted: Callable[[Entry], bool], visit: Callable[[StudyWork], None]) -> Job[list[str]]:
-    """Visit the wanted cases while the next is read, and return why any was left out. That stops nothing."""
-    yield Progress("Listing the cases", 0)
-    study.relist(thorough=True)
-    if unlinked := study.unlinked():
-        log.warning(
-            "The work on %d cases lies on no image and is left out, such as %s.", len(unlinked), unlinked[0].name
-        )
-    names = [entry.name for entry in study.entries.values() if is_wanted(entry) or entry.status == "failed"]
-    if not names:
-        raise SlimSegError("The study has no such case yet; segment or review some first.")
-
-    def read(name: str) -> StudyWork | str:
-        try:
-            return study.open_work(name)
-        except SlimSegError as error:
-            return f"{name} is left out: {error}"
-
-    left_out = []
-    for done, (name, work) in enumerate(zip(names, in_threads(read, names, threads=1), strict=True)):
-        yield Progress(f"Reading {name}", done / len(names))
-        if isinstance(work, str):
-            left_out.append(work)
-        elif is_wanted(replace(study.entries[name], stored=work.stored)):
-            try:
-                visit(work)
-            except UnsuitableImageError as error:
-                left_out.append(f"{name} is left out: {error}")
-    return left_out
+    def __post_init__(self) -> None:
+        if self.format not in EXPORT_FORMATS:
+            raise SlimSegError(f"There is no format {self.format!r}; choose from {', '.join(EXPORT_FORMATS)}.")
+        if self.names not in (None, *NAMINGS):
+            raise SlimSegError(f"Cases cannot be named by {self.names!r}; choose from {', '.join(NAMINGS)}.")
+        if self.against and self.format not in COMPARING_FORMATS:
+            raise SlimSegError("Raters are compared in the tables and the report; choose one of those formats.")
 
 
-def _has_mask(entry: Entry) -> bool:
-    return entry.has_mask and entry.status != "unusable"
-
-
-def _is_accepted(entry: Entry) -> bool:
-    return entry.status in ACCEPTED
+def exporting(study: Study, folder: Path, request: Request) -> Job[Export[list[Path]]]:
+    """Write into `folder`, and return the files."""
+    if request.format not in COMPARING_FORMATS:
+        _check_apart_from_images(study, folder)
+    yield from listing(study)
+    if request.format == "nnunet":
+        return (yield from _exporting_nnunet(study, folder))
+    names = exported_names(study, request.names or ("codes" if request.format == "report" else "safe"))
+    job = {"tables": _exporting_tables, "report": _exporting_report}.get(request.format, _exporting_masks)
+    export = yield from job(study, folder, names, request)
+    keep_key(study, folder, names)
+    return export
 
 
 def measuring(study: Study, pixel_mm: float | None = None, *, force: bool = False) -> Job[Export[list[Row]]]:
-    """Measure every case that has a mask. `pixel_mm` is the scale of photos that have none of their own.
+    """The long table, under the cases' own names."""
+    yield from listing(study)
+    export = yield from tables.measuring(study, pixel_mm, force=force)
+    return Export(tables.long_table(study, export.result, exported_names(study, "files")), export.left_out)
 
-    A class that was looked for and is absent gets a row with a size of 0; one that was never looked for gets none.
-    """
-    rows: list[Row] = []
+
+def _check_apart_from_images(study: Study, folder: Path) -> None:
+    place = folder.resolve()
+    if place.is_relative_to(study.images) and all(map(is_visible, place.relative_to(study.images).parts)):
+        raise FileError(folder, "lies among the study's images, where these would become cases; choose another folder")
+    if place.is_relative_to(study.layout.folder) and not place.is_relative_to(study.layout.exports):
+        raise FileError(folder, "holds the study's own work; choose another folder")
+
+
+def _check_free(paths: Iterable[Path], request: Request) -> None:
+    if not request.overwrite:
+        for path in paths:
+            refuse_existing(path)
+
+
+def _exporting_tables(study: Study, folder: Path, names: tables.Names, request: Request) -> Job[Export[list[Path]]]:
+    paths = [folder / f"{name}.csv" for name in (*tables.TABLES, *(_AGREEMENT_TABLES if request.against else ()))]
+    _check_free(paths, request)
+    comparison = Comparison(study, study.of_rater(request.against), request.force) if request.against else None
+    cases = []
 
     def visit(work: StudyWork) -> None:
-        image = work.annotation.image
-        snapshot = work.annotation.copy()
-        scale = (work.notes.pixel_mm or pixel_mm) if image.kind == "photo" else None
-        measured = measure(image, snapshot.mask, scale, force=force)
-        if work.stored.file_checksum is not None:
-            present = {row["class"] for row in measured}
-            searched = [entry.name for entry in snapshot.mask.classes if entry.value in snapshot.looked_at]
-            measured += [absent(image, name, scale) for name in searched if name not in present]
-        for row in measured or [{}]:
-            rows.append(
-                {"case": work.name, "status": work.stored.status, **row, **({"pixel_mm": scale} if scale else {})}
-            )
+        cases.append(tables.CaseFigures.of(work, request.pixel_mm, force=request.force).without_regions())
+        if comparison:
+            comparison.add(work)
 
-    return Export(rows, (yield from _visiting(study, _has_mask, visit)))
+    left_out = yield from visiting(study, has_mask, visit)
+    contents = [table(study, cases, names) for table in tables.TABLES.values()]
+    if comparison:
+        comparison.check_not_empty()
+        contents += [comparison.by_class(), comparison.by_case(names)]
+    for path, rows in zip(paths, contents, strict=True):
+        write_csv(path, rows)
+    return Export(paths, left_out)
 
 
-def exporting_nnunet(study: Study, folder: Path) -> Job[Export[int]]:
-    """Write the reviewed cases under anonymous names, and return how many. The key to the names stays in the study."""
-    writer: DatasetWriter | None = None
-    classes: ClassTable = ()
-    key: list[Row] = []
+def _exporting_report(study: Study, folder: Path, names: tables.Names, request: Request) -> Job[Export[list[Path]]]:
+    path = folder / "report.html"
+    _check_free([path], request)
+    export = yield from reporting(study, names, request.against, request.pixel_mm, force=request.force)
+    write_bytes(path, export.result.encode("utf-8", "replace"))
+    return Export([path], export.left_out)
+
+
+def _exporting_masks(study: Study, folder: Path, names: tables.Names, request: Request) -> Job[Export[list[Path]]]:
+    """Every mask names the same classes, so that a PNG too has the study's numbers whatever it holds."""
+    kinds = _reviewed_kinds(study)
+    asked = MASK_FORMATS.get(request.format)
+    if asked and asked.kind not in kinds:
+        raise SlimSegError(f"{asked.title} is for {asked.kind}s, and none is reviewed; choose another format.")
+    formats = {kind: asked if asked and asked.kind == kind else mask_formats(kind)[0] for kind in kinds}
+    classes = {kind: _reviewed_classes(study, kind) for kind in kinds}
+    paths = {
+        entry.name: folder / f"{names[entry.name]}_seg{formats[entry.kind].ending}"
+        for entry in study.reviewed()
+        if entry.kind
+    }
+    _check_free(paths.values(), request)
+    written: list[Path] = []
+    coco: dict[str, Path] = {}
     incomplete = []
 
     def visit(work: StudyWork) -> None:
-        nonlocal writer, classes
-        if writer is None:
-            classes = _reviewed_classes(study)
-            writer = DatasetWriter(folder, classes)
+        kind, snapshot, path = work.annotation.image.kind, work.annotation.copy(), paths[work.name]
+        written.extend(_save(snapshot, classes[kind], formats[kind], path, request))
+        if {entry.value for entry in classes[kind]} - snapshot.looked_at:
+            incomplete.append(work.name)
+        if formats[kind].name == "coco":
+            photo = Path(names[work.name])
+            file_name = work.path.name if names[work.name] == work.name else f"{photo.name}{work.path.suffix}"
+            coco[(photo.parent / file_name).as_posix()] = path
+
+    left_out = yield from visiting(study, lambda entry: entry.name in paths and is_accepted(entry), visit)
+    if coco:
+        gather_coco(coco, folder / "annotations.coco.json")
+        written.append(folder / "annotations.coco.json")
+    if incomplete:
+        log.warning(
+            "%d cases, such as %s, were not looked at for every class, so their background may hold some.",
+            len(incomplete),
+            incomplete[0],
+        )
+    return Export(written, left_out)
+
+
+def _save(snapshot: Snapshot, classes: ClassTable, chosen: Format, path: Path, request: Request) -> list[Path]:
+    if chosen.name == "stl" and not snapshot.mask.labels.any():
+        return []
+    try:
+        return save_mask(replace(snapshot.exported_mask(), classes=classes), path, overwrite=request.overwrite)
+    except FileError:
+        raise
+    except SlimSegError as error:  # Such as a DICOM mask of a NIfTI scan, which stops no other case.
+        raise UnsuitableImageError(str(error)) from error
+
+
+def _exporting_nnunet(study: Study, folder: Path) -> Job[Export[list[Path]]]:
+    kinds = _reviewed_kinds(study)
+    if len(kinds) > 1:
+        raise SlimSegError("An nnU-Net data set holds either scans or photos; keep them in two studies.")
+    yield from study.catching_up()
+    classes = _reviewed_classes(study, kinds.pop())
+    writer = DatasetWriter(folder, classes)
+    names: dict[str, str] = {}
+    incomplete = []
+
+    def visit(work: StudyWork) -> None:
         lesson = work.annotation.lesson()
         vouched = lesson.vouched
         if {entry.value for entry in classes} - {entry.value for entry in lesson.classes}:
             incomplete.append(work.name)
             vouched = lesson.labels != 0  # Its background may hold the classes that nobody looked for.
-        name = writer.add(work.annotation.image, Mask(lesson.labels, classes, lesson.geometry, vouched))
-        key.append({"exported_as": name, "case": work.name})
+        names[work.name] = writer.add(work.annotation.image, Mask(lesson.labels, classes, lesson.geometry, vouched))
 
-    yield from study.catching_up()
-    left_out = yield from _visiting(study, _is_accepted, visit)
-    if writer is not None:
+    left_out = yield from visiting(study, is_accepted, visit)
+    if names:
         writer.finish()
-        _keep_key(study, folder, key)
+        keep_key(study, folder, names)
     if incomplete:
         log.warning(
             "%d cases, such as %s, were not looked at for every class, so their background has nnU-Net's ignore label.",
             len(incomplete),
             incomplete[0],
         )
-    return Export(len(key), left_out)
+    return Export(sorted(folder.rglob("*.*")), left_out)
 
 
-def _reviewed_classes(study: Study) -> ClassTable:
+def _reviewed_kinds(study: Study) -> set[Kind]:
+    if kinds := {entry.kind for entry in study.reviewed() if entry.kind}:
+        return kinds
+    raise SlimSegError(f"{study.rater.name} has accepted no case of the study yet; review some first.")
+
+
+def _reviewed_classes(study: Study, kind: Kind) -> ClassTable:
     """Those that any reviewed case was looked at for, or holds."""
-    entries = study.reviewed()
-    kind, *other_kinds = {entry.kind for entry in entries if entry.kind}
-    if other_kinds:
-        raise SlimSegError("An nnU-Net data set holds either scans or photos; keep them in two studies.")
     schema = study.keeper(kind).schema
-    states = [entry.stored.state for entry in entries if entry.stored.state]
+    states = [entry.stored.state for entry in study.reviewed(kind) if entry.stored.state]
     missed_by_all = set(schema.classes()).intersection(*(state.never_looked_at(schema) for state in states))
     return tuple(entry for entry in schema.classes() if entry not in missed_by_all)
-
-
-def _keep_key(study: Study, folder: Path, key: list[Row]) -> None:
-    try:
-        write_csv(study.layout.exports / f"{folder.name} {datetime.now():%Y-%m-%d %H%M%S}.csv", key)
-    except FileError as error:
-        log.warning("The key to the exported cases' names is missing: %s", error)
-
-
-def drawing_contact_sheets(study: Study, path: Path) -> Job[Export[list[Path]]]:
-    """Draw every case that has a mask with its outlines. A large study takes several numbered sheets."""
-    tiles: list[PIL.Image.Image] = []
-    sheets: list[Path] = []
-
-    def write_sheet() -> None:
-        across = math.ceil(math.sqrt(len(tiles)))
-        sheet = PIL.Image.new("RGB", (across * _TILE, math.ceil(len(tiles) / across) * (_TILE + _CAPTION)))
-        for index, tile in enumerate(tiles):
-            sheet.paste(tile, (index % across * _TILE, index // across * (_TILE + _CAPTION)))
-        sheets.append(path.with_stem(f"{path.stem}-{len(sheets) + 1}") if sheets else path)
-        with replacing(sheets[-1]) as stream:
-            sheet.save(stream, "PNG", compress_level=1)
-        tiles.clear()
-
-    def visit(work: StudyWork) -> None:
-        tile = PIL.Image.new("RGB", (_TILE, _TILE + _CAPTION))
-        tile.paste(thumbnail(work.annotation.image, work.annotation.mask(), _TILE))
-        ImageDraw.Draw(tile).text((2, _TILE + 2), f"{work.name[-_CAPTION_LETTERS:]} · {work.stored.status}")
-        tiles.append(tile)
-        if len(tiles) == _TILES_PER_SHEET:
-            write_sheet()
-
-    left_out = yield from _visiting(study, _has_mask, visit)
-    if tiles:
-        write_sheet()
-    return Export(sheets, left_out)

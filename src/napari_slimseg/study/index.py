@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from napari_slimseg.editing.schema import Schema, SchemaKeeper
 from napari_slimseg.errors import FileError
@@ -15,6 +15,7 @@ from napari_slimseg.images.image import Kind
 from napari_slimseg.settings import Settings
 from napari_slimseg.study.documents import read_document, write_document
 from napari_slimseg.study.migrations import upgraded_study
+from napari_slimseg.study.raters import Rater, Start, checked_name
 
 SortKey = Literal["name", "status", "doubt"]
 
@@ -29,7 +30,19 @@ class Protocol(Settings):
 
 
 class Index(Settings):
-    """Format version 2. `images` is the images' folder, relative to the study's or absolute."""
+    """Format version 2.
+
+    Attributes
+    ----------
+    images
+        Their folder, relative to the study's or absolute.
+    last_case
+        The first rater's. The others have their own.
+    raters
+        In the order of their numbers. Until somebody has opened a case, the first is whoever is at the computer.
+    copied_scales
+        The mm per pixel of photos without a scale of their own, by their `setup_of`.
+    """
 
     format_version: Literal[2] = 2
     images: str
@@ -37,6 +50,30 @@ class Index(Settings):
     sort_by: SortKey = "name"
     descending: bool = False
     last_case: str = ""
+    raters: tuple[Rater, ...] = ()
+    copied_scales: dict[str, PositiveFloat] = Field(default_factory=dict)
+
+    @property
+    def all_raters(self) -> tuple[Rater, ...]:
+        return self.raters or (Rater.at_this_computer(),)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether whoever opens it might be shown another person's work."""
+        return [rater.login for rater in self.all_raters] != [Rater.at_this_computer().login]
+
+    def with_rater(self, number: int, **changes: object) -> "Index":
+        raters = (rater.changed(**changes) if rater.number == number else rater for rater in self.all_raters)
+        return self.changed(raters=tuple(raters))
+
+    def with_new_rater(self, name: str, starts_from: Start) -> "Index":
+        raters = self.all_raters
+        return self.changed(
+            raters=(
+                *raters,
+                Rater(number=raters[-1].number + 1, name=checked_name(name, raters), starts_from=starts_from),
+            )
+        )
 
     def with_protocol(self, kind: Kind, **changes: object) -> "Index":
         return self.changed(protocols=self.protocols | {kind: self.protocols.get(kind, Protocol()).changed(**changes)})
@@ -44,6 +81,11 @@ class Index(Settings):
     def unless_it_has(self, kind: Kind, protocol: Protocol) -> "Index":
         """Add a first protocol, unless another window was quicker."""
         return self.changed(protocols={kind: protocol} | self.protocols)
+
+
+def read_index(path: Path) -> Index | None:
+    remedy = "restore it from a backup, or move it away to have the classes gathered from the masks"
+    return read_document(path, Index, remedy, upgraded_study)
 
 
 class IndexFile:
@@ -56,13 +98,13 @@ class IndexFile:
         self.path = path
         self.writable = writable
         self.problem: FileError | None = None
-        self.content = self._read() or fresh
+        self.content = read_index(path) or fresh
         self._turn = threading.RLock()
 
     def refresh(self) -> None:
         """Take in what another window has changed."""
         with self._turn:
-            if self.writable and not self.problem and (content := self._read()) not in (None, self.content):
+            if self.writable and not self.problem and (content := read_index(self.path)) not in (None, self.content):
                 self.content = content or self.content
 
     def change(self, change: Callable[[Index], Index]) -> None:
@@ -85,10 +127,6 @@ class IndexFile:
             self.change(lambda content: content)
         if problem := self.problem:
             raise FileError(problem.path, problem.problem)
-
-    def _read(self) -> Index | None:
-        remedy = "restore it from a backup, or move it away to have the classes gathered from the masks"
-        return read_document(self.path, Index, remedy, upgraded_study)
 
 
 class StudySchemaKeeper(SchemaKeeper):

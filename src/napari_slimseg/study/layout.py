@@ -16,7 +16,10 @@ _SUFFIX = "_seg"
 
 @dataclass(frozen=True)
 class Layout:
+    """Of a study's `folder`, as the `rater` of this number has it. Each rater has masks that no other's list finds."""
+
     folder: Path
+    rater: int = 1
 
     @classmethod
     def find(cls, path: Path) -> "Layout | None":
@@ -55,20 +58,27 @@ class Layout:
     def exports(self) -> Path:
         return self.folder / "exports"
 
+    @property
+    def _work(self) -> Path:
+        return self.folder if self.rater == 1 else self.folder / "raters" / str(self.rater)
+
+    def holds(self, slot: Slot) -> bool:
+        return any(slot.base.is_relative_to(self._work / room) for room in ("masks", "unlinked"))
+
     def home(self, name: str) -> Slot:
         """Where the work on the case of this name belongs."""
-        return Slot(Path(f"{self.folder}/masks/{name}{_SUFFIX}"))
+        return Slot(Path(f"{self._work}/masks/{name}{_SUFFIX}"))
 
     def slots(self) -> list[Slot]:
-        return Slot.all_in(self.folder / "masks") + Slot.all_in(self.folder / "unlinked")
+        return Slot.all_in(self._work / "masks") + Slot.all_in(self._work / "unlinked")
 
     def name_of(self, slot: Slot) -> str:
         """The name that the case had when its work was last saved."""
-        room, *parts = slot.base.relative_to(self.folder).parts
+        room, *parts = slot.base.relative_to(self._work).parts
         return "/".join(parts if room == "masks" else parts[1:]).removesuffix(_SUFFIX)
 
     def set_aside(self, slot: Slot) -> Slot:
         """Move work out of a case's way."""
-        aside = Slot(self.folder / "unlinked" / uuid.uuid4().hex[:12] / f"{self.name_of(slot)}{_SUFFIX}")
+        aside = Slot(self._work / "unlinked" / uuid.uuid4().hex[:12] / f"{self.name_of(slot)}{_SUFFIX}")
         slot.move_to(aside)
         return aside

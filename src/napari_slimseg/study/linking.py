@@ -16,6 +16,7 @@ from napari_slimseg.formats.sources import Source
 from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.documents import write_document
 from napari_slimseg.study.fingerprint import Fingerprint
+from napari_slimseg.study.index import read_index
 from napari_slimseg.study.layout import Layout
 from napari_slimseg.study.slot import Slot, Stored
 
@@ -126,6 +127,9 @@ class Links:
             neighbour = Layout(root / STUDY_FOLDER)
             if not neighbour.exists():
                 continue
+            if copy and _is_shared(neighbour):
+                log.warning("The study in %s has another rater's work, so none of it is copied; open that one.", root)
+                continue
             taken = 0
             for theirs in neighbour.slots():
                 their_name = neighbour.name_of(theirs)
@@ -219,6 +223,13 @@ def _unless_unreadable(sources: Mapping[str, Source], read: Callable[[Source], s
             return None
 
     return fingerprint
+
+
+def _is_shared(layout: Layout) -> bool:
+    with suppress(FileError):
+        index = read_index(layout.index)
+        return index is not None and index.is_shared
+    return False
 
 
 def _folders_in(name: str) -> list[str]:

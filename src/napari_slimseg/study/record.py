@@ -14,6 +14,8 @@ from napari_slimseg.editing.snapshot import Snapshot
 from napari_slimseg.images import ClassTable, LabelClass
 from napari_slimseg.settings import Settings
 from napari_slimseg.study.fingerprint import Fingerprint
+from napari_slimseg.study.raters import Signature
+from napari_slimseg.study.scales import Ruler, Scale
 
 Status = Literal["new", "predicted", "edited", "reviewed", "nothing to segment", "unusable", "failed"]
 ACCEPTED: tuple[Status, ...] = ("reviewed", "nothing to segment")
@@ -119,12 +121,29 @@ class State(Settings):
 
 
 class Notes(Settings):
-    """What is known of a case apart from its mask. `pixel_mm` is a photo's scale."""
+    """What is known of a case apart from its mask.
+
+    Attributes
+    ----------
+    pixel_mm, ruler
+        A photo's own scale, and the line that gave it unless it was typed.
+    signature
+        Of the last verdict. It counts only while the case is finished.
+    saw_others
+        The rater has been shown another's mask of this case.
+    """
 
     unusable: bool = False
     comment: str = ""
     pixel_mm: float | None = Field(default=None, gt=0)
+    ruler: Ruler | None = None
     doubt: float | None = None
+    signature: Signature | None = None
+    saw_others: bool = False
+
+    @property
+    def scale(self) -> Scale | None:
+        return Scale(self.pixel_mm, "ruler" if self.ruler else "typed") if self.pixel_mm else None
 
     @property
     def are_a_persons(self) -> bool:
@@ -132,11 +151,12 @@ class Notes(Settings):
 
 
 class Whereabouts(Settings):
-    """Where the image of an autosave is: its `path` if it came from a file, and its `study` if it has one."""
+    """Where the image of an autosave is: its `path` if it came from a file, and its `study` and `rater` if any."""
 
     name: str
     path: str = ""
     study: str = ""
+    rater: int = 1
 
 
 class Record(Settings):

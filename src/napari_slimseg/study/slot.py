@@ -16,7 +16,8 @@ from napari_slimseg.formats import open_mask
 from napari_slimseg.formats.names import usual_ending
 from napari_slimseg.study.documents import read_document
 from napari_slimseg.study.migrations import upgraded_record
-from napari_slimseg.study.record import Record, State, Status, file_checksum, labels_checksum
+from napari_slimseg.study.raters import Signature
+from napari_slimseg.study.record import FINISHED, Record, State, Status, file_checksum, labels_checksum
 
 _MASK_ENDINGS = (usual_ending("scan"), usual_ending("photo"))
 _RECORD = ".json"
@@ -56,6 +57,10 @@ class Stored:
         if self.file_checksum is None:
             return "new"
         return self.state.status if self.state else "edited"
+
+    @property
+    def signature(self) -> Signature | None:
+        return self.record.notes.signature if self.status in FINISHED else None
 
     @property
     def is_a_persons(self) -> bool:

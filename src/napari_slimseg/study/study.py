@@ -9,10 +9,11 @@ from pathlib import Path
 
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.importing import imported
+from napari_slimseg.editing.provenance import Standing
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.datasets import Case, Dataset, find_cases
 from napari_slimseg.images import Image, Mask
-from napari_slimseg.images.image import Kind
+from napari_slimseg.images.image import Kind, unflipped
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
 from napari_slimseg.notices import holding_notices
@@ -21,10 +22,11 @@ from napari_slimseg.study.index import Index, IndexFile, StudySchemaKeeper
 from napari_slimseg.study.layout import Layout
 from napari_slimseg.study.linking import Links, Unlinked
 from napari_slimseg.study.protocol import find_model, first_protocol, keep_model
+from napari_slimseg.study.raters import Rater, checked_name, find_rater
 from napari_slimseg.study.record import ACCEPTED, Status
 from napari_slimseg.study.slot import Slot, Stored
 from napari_slimseg.study.study_work import StudyWork
-from napari_slimseg.study.work import read_annotation
+from napari_slimseg.study.work import Work, read_annotation
 
 _NOTHING = Stored()
 
@@ -69,6 +71,9 @@ class Entry:
 class Study:
     """Our files are in `layout.folder`. The `images` are only ever read.
 
+    It holds the work of one `rater`. The others' is out of its sight, as are any masks among the images unless that
+    rater is the first.
+
     Attributes
     ----------
     entries
@@ -77,10 +82,11 @@ class Study:
         Held while a background job has claimed a case, so that opening it waits and does not blame another window.
     """
 
-    def __init__(self, layout: Layout, images: Path, index: IndexFile) -> None:
+    def __init__(self, layout: Layout, images: Path, index: IndexFile, *, writable: bool) -> None:
         self.layout = layout
         self.images = images
         self.index = index
+        self._writable = writable
         self.entries: dict[str, Entry] = {}
         self.writing = threading.RLock()
         self._unlinked: list[Unlinked] = []
@@ -89,7 +95,14 @@ class Study:
         self._chosen: Mapping[Kind, Sequence[Model]] = {}
 
     @classmethod
-    def open(cls, path: Path, *, create: bool = True, models: Mapping[Kind, Sequence[Model]] | None = None) -> "Study":
+    def open(
+        cls,
+        path: Path,
+        *,
+        create: bool = True,
+        models: Mapping[Kind, Sequence[Model]] | None = None,
+        rater: str | None = None,
+    ) -> "Study":
         """Open a folder of images, or the folder of a study.
 
         Parameters
@@ -100,6 +113,8 @@ class Study:
             With False, nothing is ever written.
         models
             The protocol for each kind of image, if the study has none yet. By default, the best shipped model.
+        rater
+            Whose work, by name. By default the first rater's.
         """
         path = path.resolve()
         layout = Layout.find(path) or Layout.new(path)
@@ -110,10 +125,42 @@ class Study:
             raise FileError(
                 layout.index, f"has its images at {images}, which is gone; put their new place in that file"
             )
-        study = cls(layout, images, index)
+        if rater is not None:
+            layout = replace(layout, rater=find_rater(index.content.all_raters, rater).number)
+        study = cls(layout, images, index, writable=create)
         study._chosen = models or {}
         study.relist()
         return study
+
+    @property
+    def raters(self) -> tuple[Rater, ...]:
+        return self.index.content.all_raters
+
+    @property
+    def rater(self) -> Rater:
+        for rater in self.raters:
+            if rater.number == self.layout.rater:
+                return rater
+        raise FileError(self.layout.index, f"no longer lists rater {self.layout.rater}; restore it from a backup")
+
+    def of_rater(self, name: str) -> "Study":
+        """Another rater's work, only to be read."""
+        other = find_rater(self.raters, name)
+        if other == self.rater:
+            raise SlimSegError(f"This is the work of {other.name}; compare it with another rater's.")
+        study = Study(replace(self.layout, rater=other.number), self.images, self.index, writable=False)
+        with holding_notices():
+            study.relist()
+        return study
+
+    def rename_rater(self, name: str) -> None:
+        others = tuple(rater for rater in self.raters if rater != self.rater)
+        self.index.change(lambda index: index.with_rater(self.layout.rater, name=checked_name(name, others)))
+
+    def need_first_rater(self) -> None:
+        """All raters share the protocol, so a change of it would reach into the first one's work."""
+        if not self.rater.is_first:
+            raise SlimSegError(f"Only the first rater, {self.raters[0].name}, changes the study's classes and models.")
 
     def relist(self, *, thorough: bool = False) -> None:
         """Find the images as they are now, and each one's work. `Links` explains `thorough`."""
@@ -122,14 +169,17 @@ class Study:
             found, problems = find_cases(self.images)
             if not (found or problems or self.layout.exists()):
                 raise FileError(self.images, "holds no scan or photo; choose another folder")
+            if not self.rater.is_first:
+                found = [replace(case, masks=()) for case in found]
             self.dataset = Dataset.described(self.images, found)
             cases = {self._name(case.image.path, case.image.name): case for case in found}
             links = Links(self.layout, {name: case.image for name, case in cases.items()}, thorough=thorough)
-            if self.index.writable:
+            if self._writable:
                 links.settle()
-            links.take_over_from_neighbours(self.images, copy=self.index.writable)
+            if self.rater.is_first:
+                links.take_over_from_neighbours(self.images, copy=self._writable)
             self._add_protocols(cases, links)
-            if self.index.writable:
+            if self._writable:
                 links.stamp_unknown()
             entries = {}
             for name, case in cases.items():
@@ -195,9 +245,31 @@ class Study:
         if entry and entry.case and entry.failure != reason:
             self.entries[name] = replace(entry, failure=reason)
 
+    @property
+    def last_case(self) -> str:
+        return self.index.content.last_case if self.rater.is_first else self.rater.last_case
+
     def note_opened(self, name: str) -> None:
+        rater = self.rater
+        login = rater.login or Rater.at_this_computer().login
+
+        def remembering(index: Index) -> Index:
+            if rater.is_first:
+                return index.with_rater(rater.number, login=login).changed(last_case=name)
+            return index.with_rater(rater.number, login=login, last_case=name)
+
         self.note_failure(name, "")
-        self.index.change(lambda index: index.changed(last_case=name))
+        self.index.change(remembering)
+
+    def copy_scale(self, setup: str, pixel_mm: float | None) -> None:
+        """Give a scale to the photos of one `setup_of` that have none of their own, or with None take it away."""
+
+        def copying(index: Index) -> Index:
+            scales = {other: scale for other, scale in index.copied_scales.items() if other != setup}
+            return index.changed(copied_scales=scales | ({setup: pixel_mm} if pixel_mm else {}))
+
+        self.need_first_rater()
+        self.index.change(copying)
 
     def name_at(self, slot: Slot) -> str | None:
         """The case whose work is in this slot, which may have been renamed since it was opened."""
@@ -224,12 +296,15 @@ class Study:
 
     def model_names(self, kind: Kind) -> tuple[str, ...]:
         protocol = self.index.content.protocols.get(kind)
-        return protocol.models if protocol else ()
+        return protocol.models if protocol and self.rater.starts_from == "prediction" else ()
 
     def models(self, kind: Kind) -> list[Model]:
+        if self.rater.starts_from == "nothing":
+            raise SlimSegError(f"{self.rater.name} outlines from nothing, so the study's models do not run.")
         return [find_model(self.layout, name) for name in self.model_names(kind)]
 
     def choose_models(self, kind: Kind, models: Sequence[Model]) -> None:
+        self.need_first_rater()
         names = tuple(keep_model(self.layout, model) for model in models)
         self.index.change(lambda index: index.with_protocol(kind, models=names))
 
@@ -273,7 +348,25 @@ class Study:
             annotation = imported(image, self.dataset.open_mask(entry.case, image), keeper)
         else:
             annotation = Annotation.blank(image, keeper)
+            if self.rater.starts_from == "nothing":
+                # An organ that they leave out was not asked for, but a lesion that they leave out is their finding.
+                annotation.standing = Standing(looked_at=keeper.schema.lesion_rule(image.kind).values)
         return StudyWork(self, entry, annotation, stored, found)
+
+    def accepted_version(self, work: StudyWork) -> Work | None:
+        """This study's rater's work on the image of another's `work`, if they have accepted it."""
+        entry = self.entries.get(self.name_with_work(work.fingerprint) or work.name)
+        if entry is None or entry.case is None:
+            return None
+        stored, image = entry.slot.read(), work.annotation.image
+        if stored.problem:
+            raise FileError(stored.problem.path, stored.problem.problem)
+        known = stored.record.fingerprint
+        if stored.status not in ACCEPTED or (known and not known.fits(work.fingerprint, image)):
+            return None
+        annotation = read_annotation(entry.slot, stored, unflipped(image), self.keeper(image.kind))
+        annotation.flip_like(image)
+        return Work(annotation, entry.slot, stored, work.fingerprint)
 
     def reviewed(self, kind: Kind | None = None) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.status in ACCEPTED and kind in (None, entry.kind)]

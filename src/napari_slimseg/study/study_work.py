@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from napari_slimseg.editing.annotation import Annotation
+from napari_slimseg.images import Photo
 from napari_slimseg.study.fingerprint import Fingerprint
 from napari_slimseg.study.linking import Unlinked
+from napari_slimseg.study.raters import Rater
+from napari_slimseg.study.scales import Scale, setup_of
 from napari_slimseg.study.slot import Stored
 from napari_slimseg.study.work import Work
 
@@ -31,6 +34,25 @@ class StudyWork(Work):
         self.name = entry.name
         self.path = entry.case.image.path
         self.is_untouched = not replace(entry, stored=stored).has_mask
+        self._first_raters_scale = None if study.rater.is_first else self._read_first_raters_scale()
+
+    @property
+    def rater(self) -> Rater:
+        return self.study.rater
+
+    @property
+    def scale(self) -> Scale | None:
+        """Its own, or else the one that the first rater gave it, or else the one that was copied to photos like it."""
+        photo = self.annotation.image
+        if not isinstance(photo, Photo):
+            return None
+        copied = self.study.index.content.copied_scales.get(setup_of(photo))
+        return self.notes.scale or self._first_raters_scale or (Scale(copied, "copied") if copied else None)
+
+    def _read_first_raters_scale(self) -> Scale | None:
+        record = replace(self.study.layout, rater=1).home(self.name).read().record
+        is_this_photo = record.fingerprint and record.fingerprint.fits(self.fingerprint, self.annotation.image)
+        return record.notes.scale if is_this_photo else None
 
     def claim_unless_changed(self) -> bool:
         """Claim the case, if neither its work nor its image has changed since it was read."""

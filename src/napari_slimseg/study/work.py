@@ -23,7 +23,9 @@ from napari_slimseg.images.classes import covering, is_unnamed
 from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.documents import write_document
 from napari_slimseg.study.fingerprint import Fingerprint
+from napari_slimseg.study.raters import Rater, Signature
 from napari_slimseg.study.record import Notes, Record, State, Status, labels_checksum
+from napari_slimseg.study.scales import Scale
 from napari_slimseg.study.slot import Slot, Stored
 
 
@@ -71,6 +73,19 @@ class Work:
         if self.annotation.history.past or self.stored.is_a_persons:
             return "edited"
         return "predicted" if standing.models else "new"
+
+    @property
+    def rater(self) -> Rater:
+        return Rater.at_this_computer()
+
+    @property
+    def scale(self) -> Scale | None:
+        """A photo's."""
+        return self.notes.scale
+
+    def signature(self) -> Signature:
+        """For a verdict that is given now."""
+        return Signature.now(self.rater, blind=not self.notes.saw_others)
 
     def note(self, **changes: object) -> None:
         self.notes = self.notes.changed(**changes)

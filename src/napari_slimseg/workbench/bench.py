@@ -25,10 +25,13 @@ from napari_slimseg.study.study_work import StudyWork
 from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.classes import Classes
 from napari_slimseg.workbench.files import Files
+from napari_slimseg.workbench.lesions import Lesions
 from napari_slimseg.workbench.models import LoneChoice, ModelChoice
 from napari_slimseg.workbench.prompting import Prompting
+from napari_slimseg.workbench.raters import Question, Raters
 from napari_slimseg.workbench.recovery import Recovery
 from napari_slimseg.workbench.review import Review
+from napari_slimseg.workbench.scaling import Scaling
 from napari_slimseg.workbench.segmenter import Segmenter
 from napari_slimseg.workbench.tasks import Tasks, Threads, as_job
 from napari_slimseg.workbench.teaching import Teaching
@@ -86,6 +89,9 @@ class Workbench:
         self.lone_choice = LoneChoice()
         self.classes = Classes(self)
         self.tools = Tools(self)
+        self.lesions = Lesions(self)
+        self.scaling = Scaling(self)
+        self.raters = Raters(self)
         self.prompting = Prompting(self)
         self.segmenter = Segmenter(self)
         self.teaching = Teaching(self)
@@ -232,21 +238,29 @@ class Workbench:
             self.case = None
         case.autosave.close()
 
-    def open_study(self, folder: Path, then: Callable[[Review], object] = Review.resume) -> None:
+    def open_study(
+        self, folder: Path, then: Callable[[Review], object] = Review.resume, rater: str | None = None
+    ) -> None:
+        """Open a folder as a `rater`, by name. Without one, a study that is not this user's alone asks who it is."""
         models = {}
         for kind in _KINDS:
             with suppress(SlimSegError):
                 models[kind] = self.lone_choice.models(kind)
         leaving = [*self.leaving, *self.cases]
 
-        def listing() -> Study:
+        def listing() -> Study | Question:
             for case in leaving:
                 case.autosave.flush()
-            study = Study.open(folder, models=models)
+            if rater is None and (question := Question.about(folder, then)):
+                return question
+            study = Study.open(folder, models=models, rater=rater)
             remember_study(study.images)
             return study
 
-        def review(study: Study) -> None:
+        def review(study: Study | Question) -> None:
+            if isinstance(study, Question):
+                self.raters.ask(study)
+                return
             if self.review:
                 self.review.close()
             self.review = Review(self, study)

@@ -4,27 +4,32 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_slimseg.analysis.tables import Row
+from psygnal import Signal
+
+from napari_slimseg.analysis.tables import Row, write_csv
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.sources import Source
 from napari_slimseg.images import Image
+from napari_slimseg.images.image import unflipped
 from napari_slimseg.inference.batch import Result, run_here
 from napari_slimseg.inference.segmenting import Options
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
 from napari_slimseg.study import exports
+from napari_slimseg.study.exports import Request
 from napari_slimseg.study.linking import Unlinked
 from napari_slimseg.study.record import FINISHED
 from napari_slimseg.study.slot import InUseError, Stored
 from napari_slimseg.study.study import Study
 from napari_slimseg.study.study_work import StudyWork
+from napari_slimseg.study.visiting import Export
 from napari_slimseg.study.work import read_for_another_image
-from napari_slimseg.workbench.case import unflipped
 from napari_slimseg.workbench.segmenter import Proposal
 from napari_slimseg.workbench.tasks import as_job
 
@@ -68,6 +73,10 @@ class _CaseTask:
 
 
 class Bulk:
+    """`exported` gives the file that an export has written, or the folder of several."""
+
+    exported = Signal(object)
+
     def __init__(self, bench: "Workbench", review: "Review") -> None:
         self._bench = bench
         self._review = review
@@ -126,29 +135,32 @@ class Bulk:
     def catch_up(self) -> None:
         self._bench.tasks.start(self, "catch up", self._study.catching_up(), quiet=True, ended=self._review.refresh)
 
+    def export(self, folder: Path, request: Request) -> None:
+        """Write into a folder or, if that holds anything, into a new one in it. So nothing is ever replaced."""
+
+        def exporting() -> Job[tuple[Path, Export[list[Path]]]]:
+            place = folder
+            if folder.is_dir() and any(folder.iterdir()):
+                place = folder / f"slimseg {request.format} {datetime.now():%Y-%m-%d %H%M%S}"
+            return place, (yield from exports.exporting(self._study, place, request))
+
+        def done(outcome: tuple[Path, Export[list[Path]]]) -> None:
+            place, export = outcome
+            written = export.result
+            what = written[0].name if len(written) == 1 else f"{len(written)} files"
+            self._bench.say(
+                " ".join(filter(None, [f"Saved {what} in {place}.", export.shortfall, self._bench.message]))
+            )
+            self.exported.emit(written[0] if len(written) == 1 else place)
+
+        self.run(f"export {request.format}", exporting, done)
+
     def export_measurements(self, path: Path) -> None:
-        def save(export: exports.Export[list[Row]]) -> None:
-            exports.write_csv(path, export.result)
-            self._say_exported(f"Saved {path.name}.", export.left_out)
+        def save(export: Export[list[Row]]) -> None:
+            write_csv(path, export.result)
+            self._bench.add_notice(f"Saved {path.name}. {export.shortfall}".strip())
 
         self.run("measurements", partial(exports.measuring, self._study), save)
-
-    def export_nnunet(self, folder: Path) -> None:
-        def done(export: exports.Export[int]) -> None:
-            text = (
-                f"Exported {export.result} reviewed cases. The key to their names is in {self._study.layout.exports}."
-            )
-            self._say_exported(text, export.left_out)
-
-        self.run("nnU-Net", partial(exports.exporting_nnunet, self._study, folder), done)
-
-    def export_contact_sheet(self, path: Path) -> None:
-        job = partial(exports.drawing_contact_sheets, self._study, path)
-        self.run("contact sheet", job, lambda export: self._say_exported(f"Saved {path.name}.", export.left_out))
-
-    def _say_exported(self, text: str, left_out: Sequence[str]) -> None:
-        missing = f" INCOMPLETE: {len(left_out)} cases could not be read. {left_out[0]}" if left_out else ""
-        self._bench.add_notice(text + missing)
 
     def run[T](self, purpose: str, job: Callable[[], Job[T]], done: Callable[[T], object]) -> None:
         """Run a job on the study's files, once they hold the latest edits."""
@@ -179,10 +191,8 @@ class Bulk:
         def lay(theirs: Annotation) -> None:
             theirs.standing = replace(theirs.standing, accepted=False, relinked=work.stored.file_checksum)
             case.replace_mask(theirs)
-            notes = work.stored.record.notes
-            case.note(
-                comment=notes.comment or case.work.notes.comment, pixel_mm=case.work.notes.pixel_mm or notes.pixel_mm
-            )
+            notes, own = work.stored.record.notes, case.work.notes
+            case.note(comment=notes.comment or own.comment, pixel_mm=own.pixel_mm or notes.pixel_mm)
             self._bench.say(f"The work on {work.name} now lies on {case.name}. Check it; undo takes it off again.")
 
         job = as_job(partial(read_for_another_image, work.slot, work.stored, image, keeper), "Relinking")

@@ -1,7 +1,7 @@
 """An open case: its image, its one mask, what models think of it, and how it is being looked at."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.change import Change, differences
 from napari_slimseg.editing.stroke import Stroke
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images import Image, Scan
+from napari_slimseg.images import Image
 from napari_slimseg.images.mask import as_labels
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.study.autosaves import LoneWork
@@ -21,13 +21,6 @@ from napari_slimseg.workbench.tasks import Tasks
 
 # Longer than the gap in a double press, and shorter than anybody needs to judge a mask.
 GLANCE_SECONDS = 0.3
-
-
-def unflipped(image: Image) -> Image:
-    """An image as its file has it."""
-    if isinstance(image, Scan):
-        return reduce(Scan.flip, image.geometry.flipped, image)
-    return image
 
 
 class Case:
@@ -47,12 +40,15 @@ class Case:
         Says which box must be redrawn, whatever became of the stroke.
     look_at
         Asks the views to show an axial slice.
+    look_at_point
+        Asks the views to show an upright index, in every plane.
     save_attempted
         Its autosave has succeeded or failed.
     """
 
     stroke_ended = Signal(object)
     look_at = Signal(int)
+    look_at_point = Signal(object)
     save_attempted = Signal()
 
     def __init__(
@@ -102,9 +98,7 @@ class Case:
     def replace_mask(self, other: Annotation) -> None:
         """Become another mask of this image, however that was flipped, as one undo step."""
         self.commit_stroke()
-        if self.image.geometry and other.image.geometry:
-            for axis in self.image.geometry.flipped ^ other.image.geometry.flipped:
-                other.flip(axis)
+        other.flip_like(self.image)
         self.annotation.replace_with(other)
         self.note_shown()
 
@@ -179,6 +173,8 @@ class Case:
                 "segment it, draw, or mark it unusable."
             )
         self.work.notice_direct_writes()
+        if self.work.expected_status != "reviewed":
+            self.work.note(signature=self.work.signature())
         self.annotation.accept()
         self.note(unusable=False)
 

@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
+from napari_slimseg.editing.operations import Structure
 from napari_slimseg.editing.schema import Schema, SchemaClass
+from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images.classes import name_key
+from napari_slimseg.study.study_work import StudyWork
 
 if TYPE_CHECKING:
     from napari_slimseg.workbench.bench import Workbench
@@ -60,7 +63,25 @@ class Classes:
 
     def toggle_lock(self) -> None:
         entry = self.need_selected()
-        self._edit(lambda schema: schema.with_lock(entry.value, locked=not entry.locked))
+        self._edit(lambda schema: schema.with_switch(entry.value, locked=not entry.locked))
+
+    def toggle_held_inside(self) -> None:
+        """Keep brushes and tools from taking the class in hand beyond the one that it lies inside."""
+        annotation = self._bench.need_case().annotation
+        entry = self.need_selected()
+        if not Structure.of(entry.value, annotation.classes).host:
+            raise SlimSegError(f"{entry.name} lies inside no other class; choose its host in the legend first.")
+        self._edit(lambda schema: schema.with_switch(entry.value, held_inside=not entry.held_inside))
+
+    def toggle_lesions(self) -> None:
+        """Whether the pieces of the class in hand are counted and measured one by one."""
+        value = self.need_selected().value
+        is_lesion = value in self._bench.lesions.rule.values
+        self._edit(lambda schema: schema.with_switch(value, is_lesion=not is_lesion))
+
+    def set_speck_size(self, size: float) -> None:
+        """Pieces under this size, in mL or a photo's pixels, are no lesions. Their voxels stay."""
+        self._edit(lambda schema: schema.changed(speck_size=size))
 
     def take_back(self) -> None:
         self._edit(Schema.taken_back)
@@ -68,7 +89,10 @@ class Classes:
         self._bench.say("The last change of a class is taken back.")
 
     def _edit(self, change: Callable[[Schema], Schema]) -> Schema:
-        annotation = self._bench.need_case().annotation
+        case = self._bench.need_case()
+        annotation, schema = case.annotation, case.annotation.keeper.schema
+        if isinstance(case.work, StudyWork) and not change(schema).keeps_the_meaning_of(schema):
+            case.work.study.need_first_rater()
         annotation.keeper.edit(change)
         annotation.follow_schema()
         self._bench.note_protocol_edit()

@@ -1,7 +1,6 @@
 """Single files: opening an image or a mask, and saving the mask in hand or its measurements."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -83,11 +82,9 @@ class Files:
         refuse_input(path, (other.path for other in self._bench.cases))
         case.commit_stroke()
         snapshot = case.annotation.copy()
-        is_unedited = not snapshot.provenance.values.size
-        mask = replace(snapshot.mask, made_by=", ".join(snapshot.standing.models) if is_unedited else "")
 
         def write() -> list[Path]:
-            written = save_mask(mask, path, overwrite=path.exists())
+            written = save_mask(snapshot.exported_mask(), path, overwrite=path.exists())
             if isinstance(case.work, LoneWork) and path.suffix.lower() != ".stl":
                 case.work.superseded(snapshot.revision)
             return written
@@ -103,9 +100,11 @@ class Files:
 
         def work() -> list[Row] | None:
             snapshot = case.annotation.snapshot()
-            return (
-                None if snapshot is None else measure(case.image, snapshot.mask, case.work.notes.pixel_mm, force=force)
-            )
+            if snapshot is None:
+                return None
+            scale, rule = case.work.scale, snapshot.schema.lesion_rule(case.image.kind)
+            rows = measure(case.image, snapshot.mask, scale.pixel_mm if scale else None, force=force, rule=rule)
+            return [{**row, **scale.columns} for row in rows] if scale else rows
 
         def failed(error: Exception) -> None:
             then([])

@@ -103,7 +103,7 @@ class Opener:
     def _in_memory(self) -> list[Case]:
         """The study's cases that are open, or closed but not saved yet."""
         cases = self._bench.cases + self._bench.leaving
-        return [case for case in cases if case.work.slot.base.is_relative_to(self._study.layout.folder)]
+        return [case for case in cases if self._study.layout.holds(case.work.slot)]
 
     def _opening(self, name: str, in_memory: Sequence[Case], prepared: Loaded | None) -> Job[Case | Loaded]:
         yield Progress(f"Opening {name}", 0)

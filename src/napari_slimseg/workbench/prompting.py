@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from psygnal import Signal
 
 from napari_slimseg.editing.annotation import Annotation
+from napari_slimseg.editing.brush import nested_erasure
 from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.operations import Structure
 from napari_slimseg.editing.patch import Patch
 from napari_slimseg.editing.placing import Placed
 from napari_slimseg.editing.prompts import Bounds, Marks, Outline, Prompt, excludes, takes_back
 from napari_slimseg.editing.snapping import snap, stroke_network
+from napari_slimseg.editing.summary import spared, summary
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import Image
 from napari_slimseg.images.boxes import along, box_holding, enclosing, intersection, whole
@@ -131,16 +133,20 @@ class Prompting:
     def apply_stroke(self, case: Case, stroke: Change, is_scribble: bool) -> None:
         """Make a stroke an edit at once. With the smart stroke on, the part under a scribble follows."""
         annotation, brush = case.annotation, self._bench.tools.brush
-        stroke = brush.limited(stroke, case.image)
-        beneath = Change(stroke.indices, annotation.labels.take(stroke.indices))
+        if not len(stroke):
+            return
+        painted, in_hand = int(stroke.values[0]), self._bench.classes.value
+        stroke = nested_erasure(brush.limited(stroke, case.image), annotation.labels, annotation.classes, in_hand)
+        beneath = stroke.beneath(annotation.labels)
         step = next(self._steps)
         made = annotation.apply_stroke(stroke, step)
+        self._bench.say(summary(annotation, beneath, in_hand) + spared(annotation, stroke, "Locked classes"))
         if not (brush.smart and is_scribble and len(made)):
             return
         changed = beneath.only(beneath.values != annotation.labels.take(beneath.indices))
         if len(changed):
             # An eraser's stroke is about the class that it mostly took away.
-            painted, covered = int(made.values[0]), int(np.bincount(changed.values.astype(int)).argmax())
+            covered = int(np.bincount(changed.values.astype(int)).argmax())
             about = changed if painted else changed.only(changed.values == covered)
             marks = Marks(np.column_stack(np.unravel_index(about.indices, case.image.shape)), include=bool(painted))
             self._prompt(case, Structure.of(painted or covered, annotation.classes), marks, covered, step)
@@ -244,14 +250,15 @@ class Prompting:
         session, change = answer(annotation.labels)
         if request.is_stroke:
             change = self._bench.tools.brush.limited(change, case.image)
-        made = annotation.apply_prompted(change, request.step)
+        before = change.beneath(annotation.labels)
+        annotation.apply_prompted(change, request.step)
         if session:
             self._sessions[request.step] = session
             if len(self._sessions) > _SESSIONS_KEPT:
                 del self._sessions[next(iter(self._sessions))]
         if case is self._bench.case:
-            spared = " What is painted, confirmed or locked was left as it is." if len(made) < len(change) else ""
-            self._bench.say(_summary(annotation, made, request.structure.value) + spared)
+            news = summary(annotation, before, request.structure.value)
+            self._bench.say(news + spared(annotation, change, "Painted voxels, confirmed slices and locked classes"))
 
 
 def _answer(case: Case, session: Session, prompt: Prompt, covered: int) -> Answer:
@@ -309,7 +316,10 @@ def _correction(case: Case, session: Session, marks: Marks, covered: int) -> Ans
             )
     if marks.include:
         indices = indices[~np.isin(before.take(indices), [structure.value, *structure.parts])]
-    change = Change(indices, np.full(len(indices), structure.value if marks.include else structure.host, before.dtype))
+        change = Change(indices, np.full(len(indices), structure.value, before.dtype))
+    else:
+        indices = indices[before.take(indices) == structure.value]
+        change = structure.released(before, indices)
     beneath = before.take(indices)
     after = replace(Session.new(case.image, structure), corrections=(*session.corrections, marks))
     return lambda now: (after, change.only(now.take(indices) == beneath))
@@ -319,16 +329,3 @@ def _filling_between(known: Patch, axis: int, keys: Sequence[int], session: Sess
     region = yield from filling_between(session.drawing.prompter, known, axis, keys)
     box = enclosing([known.box, region.box]) or known.box
     return lambda now: (None, session.structure.reshaped(now, box, region.within(box)))
-
-
-def _summary(annotation: Annotation, change: Change, value: int) -> str:
-    def amount(voxels: int) -> str:
-        if annotation.image.kind == "photo":
-            return f"{voxels:,} pixels"
-        millilitres = voxels * np.prod(annotation.spacing) / 1000
-        return f"{millilitres:,.{2 if millilitres < 1 else 1}f} mL"
-
-    gained = int(np.count_nonzero(change.values == value))
-    counts = {"gained": gained, "lost": len(change) - gained}
-    news = " and ".join(f"{verb} {amount(voxels)}" for verb, voxels in counts.items() if voxels)
-    return f"{annotation.name_of(value)} {news}." if news else "That changes nothing."

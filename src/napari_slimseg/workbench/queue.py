@@ -6,6 +6,7 @@ from typing import Any
 from psygnal import Signal
 
 from napari_slimseg.study.index import SortKey
+from napari_slimseg.study.naming import code_of
 from napari_slimseg.study.record import Status
 from napari_slimseg.study.study import Entry, Study
 
@@ -34,7 +35,7 @@ class Queue:
         self._arrange()
 
     def filter(self, status: Status | None = None, search: str = "") -> None:
-        """List only the cases of one status, and whose name or comment holds some text."""
+        """List only the cases of one status, and whose name or comment holds some text, or that have it as code."""
         self.status = status
         self.search = search
         self._arrange()
@@ -58,5 +59,7 @@ class Queue:
         self.changed.emit()
 
     def _is_listed(self, entry: Entry) -> bool:
-        text = f"{entry.name}\n{entry.stored.record.notes.comment}".casefold()
-        return self.status in (None, entry.status) and self.search.strip().casefold() in text
+        record, search = entry.stored.record, self.search.strip().casefold()
+        is_its_code = record.fingerprint is not None and search == code_of(record.fingerprint.sample)
+        is_found = is_its_code or search in f"{entry.name}\n{record.notes.comment}".casefold()
+        return self.status in (None, entry.status) and is_found

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 from psygnal import Signal
 
 from napari_slimseg.errors import SlimSegError
+from napari_slimseg.images.image import unflipped
 from napari_slimseg.models.store import discard_run, unfinished_runs
 from napari_slimseg.study.autosaves import Leftover, LoneWork, leftovers
-from napari_slimseg.workbench.case import Case, unflipped
+from napari_slimseg.study.layout import Layout
+from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.tasks import as_job
 
 if TYPE_CHECKING:
@@ -62,7 +64,8 @@ class Recovery:
         for leftover in leftovers():
             restore = self._restore_in_study if leftover.image.study else self._restore
             answers: Answers = {"Restore": partial(restore, leftover), "Discard": leftover.discard}
-            offers.append(Offer(f"Your edits to {leftover.image.name} were never saved.", answers))
+            whose = f"{rater}'s" if (rater := leftover.rater()) else "Your"
+            offers.append(Offer(f"{whose} edits to {leftover.image.name} were never saved.", answers))
         for folder in unfinished_runs():
             answers = {"Resume": partial(self._bench.teaching.resume, folder), "Discard": partial(discard_run, folder)}
             offers.append(Offer(f"The training of {folder.name} was cut short.", answers))
@@ -88,10 +91,10 @@ class Recovery:
             review.go_to(leftover.name_in(review.study), partial(self._lay_on, leftover))
 
         review = self._bench.review
-        if review and review.study.layout.folder == Path(leftover.image.study):
+        if review and review.study.layout == Layout(Path(leftover.image.study), leftover.image.rater):
             go_there(review)
         else:
-            self._bench.open_study(leftover.study_path(), go_there)
+            self._bench.open_study(leftover.study_path(), go_there, leftover.rater())
 
     def _lay_on(self, leftover: Leftover, case: Case) -> None:
         """The autosave goes only once its edits are saved in their new place."""

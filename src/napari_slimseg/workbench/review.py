@@ -77,7 +77,7 @@ class Review:
 
     def resume(self) -> None:
         """Go to where the user left off, or else to the first case that waits."""
-        last = self.study.index.content.last_case
+        last = self.study.last_case
         self._open(chain([last] if last in self.study.entries else [], self._waiting(), self.queue.names))
         self.bulk.catch_up()
 
@@ -101,11 +101,11 @@ class Review:
         """Say that the mask on screen is right, even if empty, and go to the next case that waits."""
         case = self._need_case_on_screen()
         was_accepted = case.annotation.standing.accepted
-        was_unusable = case.work.notes.unusable
+        notes = case.work.notes
         case.accept()
 
         def revert(case: Case) -> None:
-            case.note(unusable=was_unusable)
+            case.note(unusable=notes.unusable, signature=notes.signature)
             if not was_accepted:
                 case.annotation.take_back_acceptance()
 
@@ -119,8 +119,9 @@ class Review:
             self.changed.emit()
             return
         case.check_seen()
-        case.note(unusable=True)
-        self._finish(lambda case: case.note(unusable=False))
+        signature = case.work.notes.signature
+        case.note(unusable=True, signature=case.work.signature())
+        self._finish(lambda case: case.note(unusable=False, signature=signature))
 
     def comment(self, text: str) -> None:
         if self.case:
@@ -151,14 +152,17 @@ class Review:
     def status_of(self, name: str) -> Status:
         """What is on disk, or for a case whose save is still to come, what will be."""
         case = self._in_memory(name)
-        if case is None or case.work.is_saved:
+        if case is None:
             return self.study.entries[name].status
-        return case.work.expected_status
+        # The list learns of a save only a moment after it.
+        return case.work.stored.status if case.work.is_saved else case.work.expected_status
 
     def describe(self, name: str) -> list[str]:
         """What there is to know of a case without opening it."""
         entry = self.study.entries[name]
         lines = [name, entry.reason, entry.stored.record.notes.comment]
+        if signature := entry.stored.signature:
+            lines.append(f"By {self.study.rater.name}, {signature.time:%Y-%m-%d %H:%M}.")
         if (state := entry.stored.state) and entry.kind:
             lines.append(f"Predicted by {', '.join(state.models)}." if state.models else "")
             missed = [missing.name for missing in state.never_looked_at(self.study.keeper(entry.kind).schema)]

@@ -13,6 +13,7 @@ from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.doubt import most_doubtful
 from napari_slimseg.editing.operations import Structure
 from napari_slimseg.editing.provenance import Provenance
+from napari_slimseg.editing.summary import spared, summary
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images.boxes import box_holding
 from napari_slimseg.inference.comparison import comparing
@@ -93,8 +94,20 @@ class Tools:
         annotation = self._bench.need_case().annotation
         if not all(0 <= index < length for index, length in zip(point, annotation.labels.shape, strict=True)):
             raise SlimSegError("That click was outside the image.")
-        host = Structure.of(int(annotation.labels[tuple(point)]), annotation.classes).host
-        self._make(operations.relabel_island(annotation.labels, point, host if remove else self._structure().value))
+        if remove:
+            clicked = int(annotation.labels[tuple(point)])
+            self.make(operations.remove_island(annotation.labels, point, annotation.classes), clicked)
+        else:
+            value = self._structure().value
+            self.make(operations.relabel_island(annotation.labels, point, value), value)
+
+    def make(self, change: Change, value: int) -> None:
+        """Make a tool's change to a class, and say how much of it was made."""
+        annotation = self._bench.need_case().annotation
+        before = change.beneath(annotation.labels)
+        annotation.apply(change, Provenance.TOOL)
+        left = spared(annotation, change, "Confirmed slices and locked classes")
+        self._bench.say(summary(annotation, before, value) + left)
 
     def confirm(self) -> None:
         """Confirm the slice on view or the whole photo, or take that back."""
@@ -135,7 +148,8 @@ class Tools:
         prediction, output = found
         region = prediction.above(output, threshold).reshape(annotation.labels.shape)
         self._thresholds[step] = threshold
-        annotation.revise(step, lambda: operations.replace_region(annotation.labels, structure, region))
+        before = annotation.revise(step, lambda: operations.replace_region(annotation.labels, structure, region))
+        self._bench.say(summary(annotation, before, structure.value))
 
     def go_to_doubt(self) -> None:
         case = self._bench.need_case()
@@ -204,14 +218,8 @@ class Tools:
         self._apply(operation, self.radius, self._bench.need_case().annotation.spacing)
 
     def _apply(self, operation: Callable[..., Change], *arguments: object) -> None:
-        self._make(operation(self._bench.need_case().annotation.labels, self._structure(), *arguments))
-
-    def _make(self, change: Change) -> None:
-        made = self._bench.need_case().annotation.apply(change, Provenance.TOOL)
-        if not len(change):
-            self._bench.say("That changes nothing.")
-        else:
-            self._bench.say("Confirmed slices and locked classes were left as they are." if made < len(change) else "")
+        structure = self._structure()
+        self.make(operation(self._bench.need_case().annotation.labels, structure, *arguments), structure.value)
 
 
 def _doubt_on_image(predictions: Sequence[Prediction], shape: tuple[int, ...]) -> np.ndarray:

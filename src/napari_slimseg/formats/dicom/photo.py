@@ -1,6 +1,6 @@
 """A dermoscopy or clinical photo in a DICOM file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import PIL.Image
@@ -33,6 +33,9 @@ class PhotoContent:
         with self.file.open("rb") as stream:
             return as_digest([digested(stream)])
 
+    def patient_name(self) -> str:
+        return str(read_dataset(self.file, pixels=False).get("PatientName") or "")
+
     def read(self) -> Photo:
         dataset, name = read_dataset(self.file, pixels=True), stem(shown(self.file))
         check_size(dataset.Columns, dataset.Rows)
@@ -44,4 +47,6 @@ class PhotoContent:
         pixels = Photo.from_array(name, values).pixels
         if dataset.PhotometricInterpretation == "MONOCHROME1":
             pixels = ~pixels
-        return Photo.from_array(name, in_srgb(PIL.Image.fromarray(pixels), dataset.get("ICCProfile"), name))
+        photo = Photo.from_array(name, in_srgb(PIL.Image.fromarray(pixels), dataset.get("ICCProfile"), name))
+        camera = (str(dataset.get(keyword) or "") for keyword in ("Manufacturer", "ManufacturerModelName"))
+        return replace(photo, camera=" ".join(camera).strip())

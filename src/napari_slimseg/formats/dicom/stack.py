@@ -63,6 +63,9 @@ class SeriesContent:
     def digest(self) -> str:
         return as_digest(_hashes(self.series.frames, digested))
 
+    def patient_name(self) -> str:
+        return str(self.series.frames[0].header.get("PatientName") or "")
+
     def read(self) -> Volume:
         return read_series(self.series)
 

@@ -6,10 +6,9 @@ from magicgui.widgets import FloatSpinBox
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QShowEvent
 
-from napari_slimseg.analysis.tables import Row
+from napari_slimseg.analysis.tables import Row, write_csv
 from napari_slimseg.plugin.panels.parts import Context, Panel, form
 from napari_slimseg.plugin.panels.results import ResultTable
-from napari_slimseg.study.exports import write_csv
 
 _QUIET_MS = 250
 
@@ -43,7 +42,7 @@ class MeasurePanel(Panel):
         self._schedule()
 
     def _set_scale(self, pixel_mm: float) -> None:
-        self.bench.attempt(lambda: self.bench.need_case().note(pixel_mm=pixel_mm or None))
+        self.bench.attempt(lambda: self.bench.scaling.set_pixel_mm(pixel_mm or None))
         self._schedule()
 
     def _schedule(self) -> None:

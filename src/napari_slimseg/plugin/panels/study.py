@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QMessageBox, QSizePolicy
 
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, Picker, row, text_label
 from napari_slimseg.plugin.panels.worklist_table import Worklist
+from napari_slimseg.study.exports import Request
 from napari_slimseg.study.recent import recent_studies
 from napari_slimseg.study.record import Status
 from napari_slimseg.workbench.review import Review
@@ -33,7 +34,7 @@ class StudyPanel(Panel):
         exports = {
             "Measurements (CSV)": on(self._csv),
             "nnU-Net data set": on(self._nnunet),
-            "Contact sheet": on(self._sheet),
+            "Report": on(self._report),
         }
         self.export = self.menu_button("Export", exports, "Save the study for other tools")
         self.search = self.text_field("Search names and comments", lambda _: self._filter())
@@ -141,8 +142,8 @@ class StudyPanel(Panel):
 
     def _nnunet(self, review: Review) -> None:
         if folder := self.ask_folder("An empty folder for the data set"):
-            review.bulk.export_nnunet(folder)
+            review.bulk.export(folder, Request("nnunet"))
 
-    def _sheet(self, review: Review) -> None:
-        if path := self.ask_where("Save the contact sheet", Path("overview.png"), {"PNG": ".png"}):
-            review.bulk.export_contact_sheet(path)
+    def _report(self, review: Review) -> None:
+        if folder := self.ask_folder("A folder for the report"):
+            review.bulk.export(folder, Request("report"))

@@ -76,7 +76,7 @@ class Thumbnails:
 def _draw(source: Source) -> np.ndarray | None:
     """Whatever there is to say about the file is said when its case opens."""
     with suppress(SlimSegError), holding_notices():
-        return np.asarray(thumbnail(source.open(), None, _THUMBNAIL))
+        return np.asarray(thumbnail(source.open(), _THUMBNAIL))
     return None
 
 
