@@ -1,33 +1,21 @@
-"""Train the promptable network for CT.
+"""What the promptable network for CT learns from: crops around any structure, some of them drawn."""
 
-    python recipes/prompt_ct.py PACK OUT.safetensors --minutes 10
-
-Repeat the command to resume.
-"""
-
-import argparse
 from pathlib import Path
 
 import torch
 from drawing import Canvas, constant, mean_pool
 from fitting import DEVICE
 from packs import VALUES, read_scans
-from simulated_user import Crops, canvas_of, train_promptable, unprompted
+from simulated_user import Crops, canvas_of, unprompted
 from structures import KINDS, Structures
 from torch import Tensor
 from volumes import choice
 
 from napari_slimseg.images.hounsfield import AIR
-from napari_slimseg.networks.architectures import PromptableSettings
+from napari_slimseg.models.card import Zoom
 from napari_slimseg.training.augment.contrast import ABDOMEN_WINDOW, LIVER_WINDOW
-from napari_slimseg.training.recipes import RECIPES
 
-ARCHITECTURE = PromptableSettings(dimensions=3, widths=(16, 48, 96, 128), depths=(1, 2, 2, 2), state_channels=24)
-# For a CPU, on which it learns twice as many crops in the time.
-COMPACT = PromptableSettings(dimensions=3, widths=(16, 32, 64, 64), depths=(1, 1, 2, 1), state_channels=16)
-SIDE = 64
 _SPAN_MM = (64, 384)
-MOST_ASPECT = 2
 # How often each is the structure. A lesion is drawn into an organ, and a shape over anything.
 _SHARES = {
     "organ": 0.31, "tumour": 0.14, "vertebra": 0.07, "dense": 0.12, "soft": 0.18, "lung": 0.02, "fat": 0.01,
@@ -42,8 +30,8 @@ _FITS_THE_CROP = 0.62
 class Sampler:
     """Cuts crops around random `structures`, as the viewer does: close to a prompt, or fitted to the whole."""
 
-    def __init__(self, structures: Structures, side: int) -> None:
-        self.side = side
+    def __init__(self, structures: Structures, zoom: Zoom) -> None:
+        self.zoom = zoom
         self.structures = structures
         names = structures.volumes.names
         by_people = structures.volumes.constant([3 if name.startswith("btcv") else 1 for name in names])
@@ -60,8 +48,13 @@ class Sampler:
     def draw(self, count: int) -> Crops:
         return self.crops(choice(constant(tuple(_SHARES.values()), DEVICE), count), vary=True)
 
+    def checks(self, count: int) -> dict[str, Crops]:
+        """So many unvaried crops of each of the main kinds."""
+        kinds = enumerate(KINDS[: KINDS.index("lung")])
+        return {name: self.crops(torch.full((count,), kind, device=DEVICE), vary=False) for kind, name in kinds}
+
     def crops(self, kinds: Tensor, *, vary: bool) -> Crops:
-        structures, side, count = self.structures, self.side, len(kinds)
+        structures, side, count = self.structures, self.zoom.cells, len(kinds)
         canvas = Canvas(count, side, 3, DEVICE)
         rates = self._rates[kinds]
         rows = (rates / torch.empty_like(rates).exponential_()).argmax(1)
@@ -69,7 +62,7 @@ class Sampler:
         inside = canvas.each(structures.inside[rows, torch.randint_like(rows, structures.inside.shape[1])])
 
         fitted = (canvas.each(structures.extent[rows]) * canvas.log_uniform(1.05, 1.9) + 14) / side
-        fitted = torch.maximum(fitted, fitted.amax(1, keepdim=True) / MOST_ASPECT)
+        fitted = torch.maximum(fitted, fitted.amax(1, keepdim=True) / self.zoom.most_aspect)
         fits = canvas.happens(_FITS_THE_CROP if vary else 1) & (kind < _LESION)
         cell = (
             torch.where(fits, fitted, canvas.log_uniform(64, 180) / side).clamp(*(mm / side for mm in _SPAN_MM))
@@ -153,28 +146,12 @@ def _varied(hounsfield: Tensor, truth: Tensor, kind: Tensor) -> Tensor:
     return hounsfield
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("pack", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--minutes", type=float, required=True)
-    parser.add_argument("--batch", type=int, default=24)
-    parser.add_argument("--learning-rate", type=float, default=4e-3)
-    parser.add_argument("--side", type=int, default=SIDE, help="cells along a crop; fewer are quicker to begin with")
-    parser.add_argument("--start", type=Path, help="weights to start from")
-    parser.add_argument("--compact", action="store_true")
-    args = parser.parse_args()
-    train, choose = (
-        Sampler(Structures(read_scans(args.pack, split), DEVICE), args.side) for split in ("train", "choose")
-    )
-    print("structures:", dict(zip(KINDS, train.structures.kind.bincount().tolist(), strict=False)), flush=True)
-    checks = {
-        name: choose.crops(torch.full((args.batch,), kind, device=DEVICE), vary=False)
-        for kind, name in enumerate(KINDS[:5])
-    }
-    recipe = RECIPES["ct"].adjusted(minutes=args.minutes, batch=args.batch, learning_rate=args.learning_rate)
-    train_promptable(COMPACT if args.compact else ARCHITECTURE, train.draw, checks, recipe, args.out, args.start)
-
-
-if __name__ == "__main__":
-    main()
+def sampler(pack: Path, splits: tuple[str, ...], zoom: Zoom, work: Path) -> Sampler:
+    """Finding the structures takes a CPU half an hour, so there they are kept in `work`."""
+    kept = work / f"structures-{'-'.join(splits)}.pt"
+    if kept.exists():
+        return Sampler(torch.load(kept, DEVICE, weights_only=False, mmap=True), zoom)
+    structures = Structures(read_scans(pack, *splits), DEVICE)
+    if DEVICE.type == "cpu":
+        torch.save(structures, kept)
+    return Sampler(structures, zoom)

@@ -1,11 +1,5 @@
-"""Train the promptable network for photos.
+"""What the promptable network for photos learns from: crops around lesions, and around drawn spots and strokes."""
 
-    python recipes/prompt_photo.py PACK OUT.safetensors --minutes 3
-
-Repeat the command to resume.
-"""
-
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +8,13 @@ from drawing import Canvas, constant, enlarged, mean_pool
 from fitting import DEVICE
 from packs import PackedPhotos, read_photos
 from scipy import ndimage
-from simulated_user import Crops, train_promptable, unprompted
+from simulated_user import Crops, canvas_of, unprompted
 from torch import Tensor
 from torch.nn import functional
 from volumes import choice
 
-from napari_slimseg.networks.architectures import PromptableSettings
-from napari_slimseg.training.recipes import RECIPES
+from napari_slimseg.models.card import Zoom
 
-ARCHITECTURE = PromptableSettings(dimensions=2, widths=(32, 64, 96, 96, 96), depths=(1, 2, 2, 2, 1), state_channels=48)
-# For a CPU, on which it learns more crops in the time.
-COMPACT = PromptableSettings(dimensions=2, widths=(16, 32, 48, 64, 64), depths=(1, 1, 2, 2, 1), state_channels=24)
-SIDE = 128
 _PHONE_SHARE = 0.35
 _FITS_THE_CROP = 0.65
 _DRAWN = 0.2
@@ -35,7 +24,8 @@ _MELANIN_ABSORPTION = (0.7, 0.95, 1.15)
 class Sampler:
     """Cuts crops from `photos`, as the viewer does: the whole photo, or fitted to a lesion. Places run from -1 to 1."""
 
-    def __init__(self, photos: PackedPhotos) -> None:
+    def __init__(self, photos: PackedPhotos, zoom: Zoom) -> None:
+        self.zoom = zoom
         kept = photos.masks.any((1, 2))
         layers = np.concatenate([photos.pixels[kept], 255 * photos.masks[kept, ..., None]], -1)
         self._layers = torch.from_numpy(layers).to(DEVICE).movedim(-1, 1)
@@ -50,13 +40,19 @@ class Sampler:
     def draw(self, count: int) -> Crops:
         return self.crops(choice(self._rates, count), vary=True)
 
+    def checks(self, count: int) -> dict[str, Crops]:
+        """So many unvaried crops of each kind of photo."""
+        kinds = {"dermoscopy": ~self.is_phone, "phone": self.is_phone}
+        return {name: self.crops(one.nonzero()[:, 0].repeat(count)[:count], vary=False) for name, one in kinds.items()}
+
     def crops(self, picks: Tensor, *, vary: bool) -> Crops:
-        canvas = Canvas(len(picks), SIDE, 2, DEVICE)
+        side = self.zoom.cells
+        canvas = Canvas(len(picks), side, 2, DEVICE)
         fitted = canvas.each(self._extents[picks].amax(1)) * (canvas.log_uniform(1.15, 2.4) if vary else 1.6)
         fits = canvas.happens(_FITS_THE_CROP if vary else 1)
         width = torch.where(fits, fitted.clamp(0.25, 2.8), canvas.log_uniform(1.2, 4))
-        cell = width / SIDE * (canvas.normal(0.12, 2) * vary).exp() * canvas.normal(1, 2).sign()
-        centre = (SIDE - 1) / 2 + canvas.normal(SIDE * vary, 2) * torch.where(fits, 0.05, 0.12)
+        cell = width / side * (canvas.normal(0.12, 2) * vary).exp() * canvas.normal(1, 2).sign()
+        centre = (side - 1) / 2 + canvas.normal(side * vary, 2) * torch.where(fits, 0.05, 0.12)
         turn = canvas.rotation(3 * canvas.happens(0.6 * vary))
         points = canvas.transformed(turn * cell.view(-1, 1, 2), canvas.offsets(centre))
         points = (
@@ -79,15 +75,15 @@ class Sampler:
 
 def _as_another_would_draw(truth: Tensor) -> Tensor:
     """Some people outline a lesion tightly and some loosely, and a click beside its border says which."""
-    canvas = Canvas(len(truth), SIDE, 2, DEVICE)
-    soft = enlarged(mean_pool(mean_pool(mean_pool(truth, 2, 2), 5), 3), SIDE)
+    canvas = canvas_of(truth)
+    soft = enlarged(mean_pool(mean_pool(mean_pool(truth, 2, 2), 5), 3), canvas.side)
     redrawn = ((soft - (canvas.uniform(0.12, 0.7) + canvas.field(6) * 0.12).clamp(0.05, 0.9)) * 30).sigmoid()
     return torch.where(canvas.happens(0.4) & (soft.amax((2, 3), keepdim=True) > 0.95), redrawn, truth)
 
 
 def _with_drawings(colours: Tensor, truth: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
     """Add hairs, and spots and strokes of ink or pigment. In some crops the last of those is the structure."""
-    canvas = Canvas(len(truth), SIDE, 2, DEVICE)
+    canvas = canvas_of(truth)
     is_drawn = canvas.happens(_DRAWN)
     has_hair = canvas.happens(0.2)
     roughness = canvas.roughness()
@@ -105,7 +101,7 @@ def _with_drawings(colours: Tensor, truth: Tensor, centre: Tensor) -> tuple[Tens
         spot = canvas.log_uniform(3, 42) * canvas.log_uniform(0.7, 1.4, 2)
         stroke = torch.cat([canvas.uniform(15, 60), canvas.log_uniform(1.5, 9)], 1)
         radii = torch.where(canvas.happens(0.35), stroke, spot)
-        place = centre + canvas.normal(14, 2) if is_structure else canvas.uniform(0, SIDE, 2)
+        place = centre + canvas.normal(14, 2) if is_structure else canvas.uniform(0, canvas.side, 2)
         depth = canvas.shape(place, radii, roughness)
         absorption = canvas.each(constant(_MELANIN_ABSORPTION, DEVICE).expand(canvas.count, 3))
         pigment = (
@@ -120,7 +116,7 @@ def _with_drawings(colours: Tensor, truth: Tensor, centre: Tensor) -> tuple[Tens
 
 def _varied(colours: Tensor) -> Tensor:
     """Other skin, light and cameras."""
-    canvas = Canvas(len(colours), SIDE, 2, DEVICE)
+    canvas = canvas_of(colours)
     contrast = (canvas.uniform(-0.8, 0.4) * canvas.happens(0.4)).exp()
     colours = torch.lerp(colours.mean((2, 3), keepdim=True), colours, contrast)
     colours = torch.lerp(colours.mean(1, keepdim=True), colours, canvas.normal(0.3).exp()).clamp(min=1e-3)
@@ -134,23 +130,5 @@ def _varied(colours: Tensor) -> Tensor:
     return (colours + canvas.noise(3) * canvas.uniform(0, 0.035) * canvas.happens(0.4)).clamp(0, 1)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("pack", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--minutes", type=float, required=True)
-    parser.add_argument("--batch", type=int, default=96)
-    parser.add_argument("--learning-rate", type=float, default=4e-3)
-    parser.add_argument("--compact", action="store_true")
-    args = parser.parse_args()
-    train, choose = (Sampler(read_photos(args.pack, split)) for split in ("train", "choose"))
-    checks = {
-        name: choose.crops(which.nonzero()[:, 0].repeat(args.batch)[: args.batch], vary=False)
-        for name, which in (("dermoscopy", ~choose.is_phone), ("phone", choose.is_phone))
-    }
-    recipe = RECIPES["photo"].adjusted(minutes=args.minutes, batch=args.batch, learning_rate=args.learning_rate)
-    train_promptable(COMPACT if args.compact else ARCHITECTURE, train.draw, checks, recipe, args.out)
-
-
-if __name__ == "__main__":
-    main()
+def sampler(pack: Path, splits: tuple[str, ...], zoom: Zoom, _work: Path) -> Sampler:
+    return Sampler(read_photos(pack, *splits), zoom)

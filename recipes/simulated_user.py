@@ -5,16 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import safetensors.torch
 import torch
 from drawing import Canvas, constant, enlarged, mean_pool
-from fitting import fit, mixed_precision, on_device
+from fitting import fit, mixed_precision
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_slimseg.networks.architectures import PromptableSettings
-from napari_slimseg.networks.promptable import Promptable
-from napari_slimseg.training.memory import keep_freed_memory
 from napari_slimseg.training.recipes import Recipe
 
 INCLUDE, EXCLUDE, BOX, MASK = range(4)
@@ -241,25 +237,13 @@ def dice_by_click(network: nn.Module, crops: Crops, clicks: int) -> Tensor:
 
 
 def train_promptable(
-    architecture: PromptableSettings,
-    new_crops: Callable[[int], Crops],
-    checks: dict[str, Crops],
-    recipe: Recipe,
-    out: Path,
-    start: Path | None = None,
+    network: nn.Module, new_crops: Callable[[int], Crops], checks: dict[str, Crops], recipe: Recipe, out: Path
 ) -> None:
     """Train a network on this user's prompts, and report its Dice on each of the `checks`."""
-    torch.backends.cudnn.benchmark = True
-    torch.set_flush_denormal(True)
-    keep_freed_memory()
-    network = Promptable(architecture)
-    if start:
-        network.load_state_dict(safetensors.torch.load_file(start))
-    network = on_device(network)
     rounds = Rounds(network, new_crops, recipe.batch, round(recipe.batch * _FRESH_SHARE))
 
     def validate() -> str:
         scores = {name: dice_by_click(network, crops, 3).mean(0).tolist() for name, crops in checks.items()}
         return "Dice at 1 and 3 clicks: " + ", ".join(f"{name} {by[0]:.3f} {by[2]:.3f}" for name, by in scores.items())
 
-    fit(network, rounds.draw, rounds.loss, recipe.changed(head_rate=2), out, validate)
+    fit(network, rounds.draw, rounds.loss, recipe, out, validate)

@@ -1,4 +1,4 @@
-"""Rebuild a shipped segmentation model as its card describes it.
+"""Rebuild a shipped model as its card describes it.
 
     python recipes/train.py MODEL PACK WORK [--go-on] [--final]
 
@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import prompt_ct
+import prompt_photo
 import safetensors.numpy
 import torch
 from ct_lessons import LIVER_AND_TUMOURS, ORGANS, Lessons, Subject, where_tumours_are_unknown
@@ -18,15 +20,19 @@ from fitting import DEVICE, fit, mixed_precision, on_device
 from packs import read_photos, read_scans
 from photo_lessons import PhotoLessons
 from rough_tumours import with_rough_tumours
+from simulated_user import train_promptable
 from torch import Tensor, nn
 from volumes import Volumes
 
 from napari_slimseg import load_model
 from napari_slimseg.jobs import finish
 from napari_slimseg.models.card import Card
+from napari_slimseg.models.exporter import export_prompt_graph
 from napari_slimseg.models.graph import exporting
-from napari_slimseg.models.model import Model
+from napari_slimseg.models.model import Model, PromptModel
+from napari_slimseg.models.store import prompt_model
 from napari_slimseg.networks.build import build_network
+from napari_slimseg.networks.promptable import Promptable
 from napari_slimseg.networks.refiner import Refiner
 from napari_slimseg.training.losses import supervised_loss
 from napari_slimseg.training.memory import keep_freed_memory
@@ -62,6 +68,12 @@ COURSES = {
     "skin-d2mlp": (Course("skin-d2mlp", _PHOTOS.changed(learning_rate=5e-3)),),
     "skin-nmode": (Course("skin-nmode", _PHOTOS),),
 }
+_CHECKED_CROPS = 32
+_PROMPTS = {"steps": 12_000, "learning_rate": 4e-3, "head_rate": 2}
+PROMPTABLE = {
+    "ct-prompt-nmode": (prompt_ct.sampler, RECIPES["ct"].adjusted(batch=32, **_PROMPTS)),
+    "photo-prompt-nmode": (prompt_photo.sampler, RECIPES["photo"].adjusted(batch=128, **_PROMPTS)),
+}
 
 
 def starting_network(model: Model, course: Course, *, go_on: bool) -> nn.Module:
@@ -96,9 +108,36 @@ def train(network: nn.Module, card: Card, course: Course, pack: Path, splits: tu
         fit(network, lessons, loss, recipe, out, partial(chosen_on.scores, network))
 
 
+def rebuild_segmenter(args: argparse.Namespace, changes: dict[str, float], splits: tuple[str, ...]) -> None:
+    shipped, weights = load_model(args.model), []
+    for usual in COURSES[args.model][: 2 if shipped.card.refinement else 1]:
+        course, out = replace(usual, recipe=usual.recipe.adjusted(**changes)), args.work / f"{usual.name}.safetensors"
+        if not out.exists():
+            network = on_device(starting_network(shipped, course, go_on=args.go_on))
+            train(network, shipped.card, course, args.pack, splits, out)
+        weights.append(safetensors.numpy.load_file(out))
+    model = Model((args.work / args.model).absolute(), shipped.card.changed(scores=()))
+    model.write(*weights)
+    finish(exporting(model, shipped))
+
+
+def rebuild_promptable(args: argparse.Namespace, changes: dict[str, float], splits: tuple[str, ...]) -> None:
+    sampler, usual = PROMPTABLE[args.model]
+    shipped, recipe = prompt_model(usual.kind), usual.adjusted(**changes)
+    card, out = shipped.card, args.work / f"{args.model}.safetensors"
+    if not out.exists():
+        torch.manual_seed(recipe.seed)
+        network = on_device(shipped.network() if args.go_on else Promptable(card.architecture))
+        lessons, chosen_on = (sampler(args.pack, some, card.zoom, args.work) for some in (splits, ("choose",)))
+        train_promptable(network, lessons.draw, chosen_on.checks(_CHECKED_CROPS), recipe, out)
+    model = PromptModel((args.work / args.model).absolute(), card.changed(scores=()))
+    model.write(safetensors.numpy.load_file(out))
+    export_prompt_graph(model)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model", choices=COURSES)
+    parser.add_argument("model", choices=[*COURSES, *PROMPTABLE])
     parser.add_argument("pack", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--go-on", action="store_true", help="start from the shipped weights")
@@ -110,19 +149,12 @@ def main() -> None:
     changes = {name: value for name in settings if (value := getattr(args, name))}
     splits = ("train", "choose") if args.final else ("train",)
     keep_freed_memory()
+    torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
     args.work.mkdir(parents=True, exist_ok=True)
 
-    shipped, weights = load_model(args.model), []
-    for usual in COURSES[args.model][: 2 if shipped.card.refinement else 1]:
-        course, out = replace(usual, recipe=usual.recipe.adjusted(**changes)), args.work / f"{usual.name}.safetensors"
-        if not out.exists():
-            network = on_device(starting_network(shipped, course, go_on=args.go_on))
-            train(network, shipped.card, course, args.pack, splits, out)
-        weights.append(safetensors.numpy.load_file(out))
-    model = Model((args.work / args.model).absolute(), shipped.card.changed(scores=()))
-    model.write(*weights)
-    finish(exporting(model, shipped))
+    rebuild = rebuild_promptable if args.model in PROMPTABLE else rebuild_segmenter
+    rebuild(args, changes, splits)
 
 
 if __name__ == "__main__":
