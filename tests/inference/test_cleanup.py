@@ -36,3 +36,10 @@ def test_an_unsure_model_keeps_its_largest_piece_and_a_sure_second_one():
     largest, sure, stray = ball(SHAPE, (10, 20, 20), 9), ball(SHAPE, (10, 50, 50), 2), ball(SHAPE, (10, 10, 50), 4)
     levels = np.select([largest, sure, stray], [150, 160, 140])
     assert np.array_equal(cleaned(levels, IslandRule(value=1, min_share=1, keep_sure=True)), largest | sure)
+
+
+def test_specks_in_one_row_are_told_apart():
+    levels = np.zeros(SHAPE, int)
+    levels[3, 5, 10:13] = 240, 0, 140
+    rule = IslandRule(value=1, min_share=0, min_probability=0.7)
+    assert np.array_equal(cleaned(levels, rule), levels == 240)

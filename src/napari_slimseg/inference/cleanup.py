@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import reduce
 
-import cc3d
 import numpy as np
 
 from napari_slimseg.images.boxes import bounding_box
+from napari_slimseg.images.pieces import connected_pieces
 from napari_slimseg.inference.prediction import winners
 from napari_slimseg.models.arrays import HOST, Array, Arrays
 from napari_slimseg.models.card import Card, IslandRule, LookAlikeRule, Rule
@@ -81,7 +81,7 @@ def _apply(rule: Rule, outputs: list[int], probabilities: Array, best: np.ndarra
     if (box := bounding_box(region)) is None:
         return
     inside = np.ascontiguousarray(region[box])
-    components = cc3d.connected_components(inside)[inside]
+    components = connected_pieces(inside)[inside]
     maps = [arrays.to_host(probabilities[:, output][box]) for output in outputs]
     pieces = _Pieces.measure(components, np.sum([levels[inside] for levels in maps], 0, dtype=int))
     is_false = _islands(rule, pieces) if isinstance(rule, IslandRule) else _look_alikes(rule, pieces)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-import cc3d
 import numpy as np
 from scipy import ndimage
 
@@ -15,6 +14,7 @@ from napari_slimseg.graphs import load_graph
 from napari_slimseg.images import Image, Photo
 from napari_slimseg.images.boxes import Box
 from napari_slimseg.images.hounsfield import AIR
+from napari_slimseg.images.pieces import connected_pieces
 from napari_slimseg.inference.prompting.crops import Crop
 from napari_slimseg.inference.suitability import modality_of
 from napari_slimseg.jobs import usable_cores
@@ -115,7 +115,7 @@ class Look:
 
 def pieces_at(region: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """The connected pieces of a region that hold some seeds."""
-    pieces = cc3d.connected_components(region, binary_image=True)
+    pieces = connected_pieces(region)
     is_chosen = np.zeros(int(pieces.max()) + 1, bool)
     is_chosen[pieces[seeds & region]] = True
     return np.asarray(is_chosen[pieces])
