@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_slimseg.plugin.napari_adapter import canvas_widget, main_window, unwrapped, viewer_widget
 from napari_slimseg.plugin.samples import SAMPLE_CT
+from napari_slimseg.plugin.views.orientation import PLANES
 from napari_slimseg.workbench.case import GLANCE_SECONDS
 
 
@@ -31,6 +32,7 @@ class User:
     def open_dock(self):
         self.dock = unwrapped(self.viewer.window.add_plugin_dock_widget("napari-slimseg")[1])
         self.bench, self.stage = self.dock.session.bench, self.dock.session.stage
+        self.planes, self.pages = self.stage.planes, self.dock.pages
         self.wait()
 
     def close_dock(self):
@@ -52,8 +54,7 @@ class User:
     @property
     def letters(self):
         """Top, bottom, left and right."""
-        edges = ("top_center", "bottom_center", "middle_left", "middle_right")
-        return "".join(self.viewer.canvas.overlays[f"slimseg_{edge}"].text for edge in edges)
+        return self.planes.main.letters.text
 
     @property
     def layer_names(self):
@@ -61,7 +62,26 @@ class User:
 
     def wait(self, condition=lambda: True):
         self.qtbot.wait(10)
-        self.qtbot.waitUntil(lambda: not self.bench.tasks.running and bool(condition()), timeout=120_000)
+        self.qtbot.waitUntil(lambda: self.is_idle and bool(condition()), timeout=120_000)
+
+    @property
+    def is_idle(self):
+        return not (self.bench.tasks.running or self.stage.column.is_filling)
+
+    def show(self, panel):
+        self.pages.turn_to(panel)
+        self.wait()
+
+    def pane(self, plane):
+        axis = list(PLANES).index(plane)
+        return next(pane for pane in self.planes.panes if pane.slice[0] == axis)
+
+    def at(self, index, plane=None):
+        """Where an upright index is in the main pane or that of a plane, as `move` takes it."""
+        pane = self.pane(plane) if plane else self.planes.main
+        on_screen = pane.canvas.mapToGlobal(pane.position_of(np.array(index, float)).toPoint())
+        point = on_screen - self.canvas.mapToGlobal(self.canvas.rect().center())
+        return point.x(), point.y()
 
     def look(self):
         self.wait(lambda: self.case._shown_at)
@@ -74,6 +94,7 @@ class User:
             self.wait()
 
     def choose(self, menu_button, text):
+        menu_button.native.menu().aboutToShow.emit()
         next(action for action in menu_button.native.menu().actions() if action.text().startswith(text)).trigger()
         self.wait()
 
@@ -104,10 +125,11 @@ class User:
     def pick_class(self, name):
         legend = self.dock.legend.list
         (item,) = legend.findItems(name, Qt.MatchFlag.MatchExactly)
+        legend.scrollToItem(item)
         self.click_on(legend.viewport(), legend.visualItemRect(item).center())
 
     def click_case(self, name):
-        table = self.dock.study.table
+        table = self.pages.study.table
         cell = table.cases.index(table.cases.names.index(name), 0)
         table.scrollTo(cell)
         self.click_on(table.viewport(), table.visualRect(cell).center())
@@ -147,7 +169,7 @@ class User:
 
     def open_file(self, path=SAMPLE_CT):
         self.will_choose(path)
-        self.click(self.dock.segment.open_file)
+        self.click(self.pages.open.file)
 
     def open_and_segment(self, path=SAMPLE_CT):
         self.open_file(path)
@@ -156,7 +178,7 @@ class User:
 
     def open_study(self, folder):
         self.will_choose(folder)
-        self.click(self.dock.study.open_folder)
+        self.click(self.pages.open.folder)
         self.look()
         return self.bench.review
 
@@ -166,7 +188,6 @@ class User:
 
     def centre_on_screen(self, colour):
         """Of the pixels of a class's colour, as fractions of the canvas from its top left."""
-        self.layer.opacity = 1
         pixels = self.viewer.screenshot(flash=False)[..., :3]
         return np.argwhere((np.abs(pixels.astype(int) - colour) < 4).all(2)).mean(0) / pixels.shape[:2]
 

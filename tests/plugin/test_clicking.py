@@ -9,13 +9,8 @@ from napari_slimseg.editing.provenance import Provenance
 LIVER = 5
 
 
-def on_canvas(user, point):
-    """Where an upright index of the axial slice on view is, as `User.move` takes it."""
-    return tuple(round(pixels) for pixels in user.stage.view.slicer.on_canvas(point))
-
-
 def click(user, point, *held):
-    user.move(on_canvas(user, point))
+    user.move(user.at(point))
     user.xdotool(*(word for key in held for word in ("keydown", key)), "click", 1)
     for key in held:
         user.xdotool("keyup", key)
@@ -47,7 +42,7 @@ def test_hurried_clicks_give_what_segment_at_does(user, centre, ct, ct_mask):
 def test_a_drag_is_a_box_and_pans_only_with_the_space_bar(user, centre, ct):
     corners = centre - (0, 9, 7), np.add(centre, (0, 9, 7))
     view = user.viewer.scene.camera.center
-    user.drag(on_canvas(user, corners[1]), on_canvas(user, centre), on_canvas(user, corners[0]))
+    user.drag(user.at(corners[1]), user.at(centre), user.at(corners[0]))
     boxed = segment_at(ct, box=corners).labels
     assert np.array_equal(user.layer.data, boxed)
     assert user.viewer.scene.camera.center == view
@@ -63,9 +58,9 @@ def test_a_drag_is_a_box_and_pans_only_with_the_space_bar(user, centre, ct):
 def test_a_click_in_another_plane_is_marked_there_until_the_next_structure(user, centre, plane):
     def is_marked():
         spot = user.canvas.rect().center() + QPoint(-30, -60)
-        return user.dock.correct.markers.grab().toImage().pixelColor(spot).name() == "#3ddc84"
+        return user.dock.mice[user.planes.main].glass.grab().toImage().pixelColor(spot).name() == "#3ddc84"
 
-    user.click(user.dock.segment.planes[plane])
+    user.pick(user.dock.view.plane, plane)
     user.move((-30, -60))
     user.xdotool("click", 1)
     user.wait()
@@ -79,13 +74,16 @@ def test_a_click_in_another_plane_is_marked_there_until_the_next_structure(user,
 
 def test_the_brush_and_the_pointer_take_turns(user, centre):
     user.press("2")
-    assert not user.dock.correct.pointing.value
+    assert not user.dock.drawing.tools["Click"].native.isChecked()
     user.click_on(user.canvas)
     assert np.array_equal(user.layer.data == 1, user.case.annotation.provenance == Provenance.HAND)
     user.press("a")
-    assert (user.dock.correct.pointing.value, user.layer.mode) == (True, "pan_zoom")
+    assert (user.dock.drawing.tools["Click"].native.isChecked(), user.layer.mode) == (True, "pan_zoom")
     user.close_dock()
-    assert not [callback for callback in user.viewer.mouse_drag_callbacks if "Pointer" in repr(callback)]
+    before = user.layer.data.copy()
+    click(user, np.add(centre, (0, 20, 20)))
+    user.wait()
+    assert np.array_equal(user.layer.data, before)
 
 
 def test_with_the_smart_stroke_a_scribble_spreads_and_a_polygon_does_not(user, centre, ct_mask):
@@ -94,7 +92,7 @@ def test_with_the_smart_stroke_a_scribble_spreads_and_a_polygon_does_not(user, c
     user.wait()
     assert np.array_equal(user.layer.data == 1, user.case.annotation.provenance == Provenance.HAND)
     user.press("ctrl+z")
-    user.drag(on_canvas(user, centre), on_canvas(user, np.add(centre, (0, 9, 0))))
+    user.drag(user.at(centre), user.at(np.add(centre, (0, 9, 0))))
     assert dice(user.layer.data == 1, ct_mask.labels == LIVER) > 0.7
     assert "gained" in user.message
     user.press("ctrl+z")

@@ -11,7 +11,6 @@ LIVER = 5
 @pytest.fixture
 def case(user):
     case = user.open_and_segment()
-    user.dock.show_tab(user.dock.correct)
     user.pick_class("liver")
     return case
 
@@ -35,7 +34,7 @@ def test_each_tool_has_a_key_and_is_one_undo_step(user, case):
 
 def test_a_mouse_stroke_and_a_confirmed_slice_outlive_the_model(user, case):
     labels, (_, index) = user.layer.data, case.slice
-    user.dock.correct.brush_size.value = 15
+    user.dock.drawing.width_box.value = 15
     assert user.layer.brush_size == 5
     user.layer.selected_label, user.layer.mode = 2, "paint"
     user.click_on(user.canvas)
@@ -46,7 +45,7 @@ def test_a_mouse_stroke_and_a_confirmed_slice_outlive_the_model(user, case):
     user.press("c")
     assert user.dock.strip.positions() == pytest.approx([5 / 111])
     before = labels.copy()
-    user.pick(user.dock.segment.models.pickers[0], "ct-organs-nmode")
+    user.pick(user.pages.models.pickers[0], "ct-organs-nmode")
     user.click(user.dock.segment.segment)
     assert (labels[painted] == 2).all()
     assert np.array_equal(labels[5], before[5])
@@ -56,13 +55,13 @@ def test_a_mouse_stroke_and_a_confirmed_slice_outlive_the_model(user, case):
     user.layer.undo()
     assert user.dock.strip.positions() == []
 
-    user.click(user.dock.segment.planes["sagittal"])
+    user.pick(user.dock.view.plane, "sagittal")
     user.press("c")
     assert case.annotation.standing.slices == {(2, 60)}
 
 
 def test_smart_limited_and_locked_strokes(user, case, ct):
-    labels, panel = user.layer.data, user.dock.correct
+    labels, panel = user.layer.data, user.dock.drawing
     before, centre = labels.copy(), np.argwhere(labels == 7).mean(0)
     user.layer.brush_size = 3
     user.press("s")
@@ -95,7 +94,7 @@ def test_the_clicked_island_goes_or_changes_class(user, case, key, value):
     user.click_on(user.canvas)
     assert (user.layer.data[island] == value).all()
     assert np.count_nonzero(user.layer.data == 2) == others
-    assert not [callback for callback in user.viewer.mouse_drag_callbacks if "_on_click" in repr(callback)]
+    assert user.dock.context.hand.tool.name == "Move"
 
 
 def test_the_threshold_slider_is_live_and_one_undo_step(user, case):
@@ -121,8 +120,8 @@ def test_doubt_and_a_second_opinion(user, case):
     assert abs(case.slice[1] - first[1]) > 2
     user.press("u")
     user.wait(lambda: len(user.viewer.layers) == 2)
-    user.click(user.dock.correct.review.compare)
-    assert 0 < np.count_nonzero(user.viewer.layers[-1].data) < np.count_nonzero(user.layer.data)
+    user.choose(user.dock.segment.more, "Compare with")
+    assert 0 < np.count_nonzero(user.viewer.layers[1].data) < np.count_nonzero(user.layer.data)
     assert user.case is case
 
 
@@ -137,8 +136,8 @@ def test_classes_and_live_measurements(user, case, monkeypatch, tmp_path):
     assert [legend.list.item(row).text() for row in (4, added - 1)] == ["=new liver", "=new"]
     assert (user.layer.get_color(added) * 255).round().tolist() == [16, 32, 48, 255]
 
-    panel = user.dock.measure
-    user.dock.show_tab(panel)
+    panel = user.pages.measure
+    user.show(panel)
     user.layer.brush_size = 1
     user.layer.paint((100, 50, 60), added)
     user.wait(lambda: panel.save.enabled)

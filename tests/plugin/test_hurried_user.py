@@ -87,7 +87,8 @@ def test_an_encircling_stroke_that_is_left_open_is_the_same_on_screen_on_disk_an
     user.pick_class("gallbladder")
     user.press("2")
     before = np.count_nonzero(user.layer.data == 2)
-    user.button_down((0, 0), 3)
+    user.move((0, 0))
+    user.xdotool("keydown", "shift", "mousedown", 3, "keyup", "shift")
     user.move((60, 0), (60, 60))
     user.button_up(3)
     user.press("c", wait=False)
@@ -99,7 +100,7 @@ def test_an_encircling_stroke_that_is_left_open_is_the_same_on_screen_on_disk_an
     assert np.count_nonzero(user.layer.data == 2) == kept
 
     user.will_choose(tmp_path / "table.csv")
-    user.choose(user.dock.study.export, "Measurements")
+    user.choose(user.pages.study.export, "Measurements")
     assert np.array_equal(open_mask(tmp_path / "scans/slimseg-study/masks/a_seg.nii.gz").labels, user.layer.data)
     with (tmp_path / "table.csv").open(encoding="utf-8-sig") as table:
         (row,) = (row for row in csv.DictReader(table) if row["class"] == "gallbladder")
@@ -142,9 +143,9 @@ def test_a_file_opened_beside_a_study_is_not_taken_for_its_case(user, photos, ph
     user.open_and_segment(shutil.copy(photos / "case4.png", photo_folder / "other.png"))
     user.look()
     user.press("n")
-    assert "no case of the study" in user.message
+    assert "no case of a study" in user.message
     assert user.statuses() == ["predicted"] + ["new"] * 5
-    user.dock.show_tab(user.dock.study)
+    user.show(user.pages.study)
     user.click_case("case0")
     assert [layer.name for layer in user.viewer.layers if layer.visible] == ["case0", "case0_seg"]
     user.look()
@@ -158,13 +159,13 @@ def test_a_mask_brought_into_a_study_is_the_one_that_is_accepted(user, photos, p
     truth = open_mask(photo_folder / "masks/case2.png").labels
     if source == "file":
         user.will_choose(photo_folder / "masks/case2.png")
-        user.click(user.dock.segment.open_mask)
+        user.choose(user.dock.segment.more, "Open mask")
     else:
         theirs = user.viewer.add_labels(truth.copy(), name="mine")
         user.press("n")
         assert "mine is not this case's mask" in user.message
         assert user.statuses()[0] == "predicted"
-        user.click(user.dock.segment.use_layer)
+        user.choose(user.dock.segment.more, "Use layer")
     user.press("2")
     user.drag(*CORNER)
     corrected = user.layer.data.copy()
@@ -190,12 +191,11 @@ def test_keys_work_wherever_was_clicked_last(user, tmp_path, clicked):
     elif clicked == "layer list":
         user.viewer.window._qt_viewer.layers.setFocus()
     elif clicked == "number":
-        user.dock.show_tab(user.dock.correct)
         user.click_on(user.dock.correct.radius.native)
         assert user.dock.correct.radius.native.hasFocus()
     elif clicked == "drop-down":
-        user.dock.show_tab(user.dock.segment)
-        user.dock.segment.models.pickers[0].setFocus()
+        user.show(user.pages.models)
+        user.pages.models.pickers[0].setFocus()
     liver = np.count_nonzero(user.layer.data == 5)
     user.press("g", "s", "2")
     assert np.count_nonzero(user.layer.data == 5) > liver
@@ -207,7 +207,7 @@ def test_keys_work_wherever_was_clicked_last(user, tmp_path, clicked):
 
 def test_typing_a_comment_presses_no_key(user, photos):
     user.open_study(photos)
-    user.click_on(user.dock.study.comment)
+    user.click_on(user.dock.accept.comment)
     user.xdotool("type", "Needs 2nd look, sign.")
     user.press("Return", "Next")
     entries = (user.statuses(), Study.open(photos).entries)[1]
@@ -215,10 +215,10 @@ def test_typing_a_comment_presses_no_key(user, photos):
         "predicted",
         "Needs 2nd look, sign.",
     )
-    assert (user.bench.review.position, user.dock.study.comment.text()) == ("case1", "")
-    user.click_on(user.dock.study.search)
+    assert (user.bench.review.position, user.dock.accept.comment.text()) == ("case1", "")
+    user.click_on(user.pages.study.search)
     user.xdotool("type", "2ND")
-    assert user.dock.study.table.cases.names == ["case0"]
+    assert user.pages.study.table.cases.names == ["case0"]
 
 
 def test_with_the_image_selected_keys_still_act_on_the_mask(user):
@@ -275,10 +275,10 @@ def test_an_unsaved_edit_stays_on_view_and_quitting_asks(user, photos, monkeypat
     user.drag(*CORNER)
     edited = user.layer.data.copy()
     user.press("shift+n")
-    user.wait(user.dock.unsaved.isVisible)
+    user.wait(user.dock.banners.unsaved.isVisible)
     user.press("shift+n")
-    assert "edits to case0 are NOT saved" in user.dock.unsaved.text.text()
-    assert user.dock.study.table.cases.index(0, 1).data() == "NOT SAVED"
+    assert "edits to case0 are NOT saved" in user.dock.banners.unsaved.text.text()
+    assert user.pages.study.table.cases.index(0, 1).data() == "NOT SAVED"
 
     def will_answer(answer):
         def click():
@@ -292,7 +292,7 @@ def test_an_unsaved_edit_stays_on_view_and_quitting_asks(user, photos, monkeypat
     assert user.window.isVisible()
     user.restart()
     disk.free()
-    user.click(user.dock.offers.answers.buttons["Restore"])
+    user.click(user.dock.banners.offers.answers.buttons["Restore"])
     assert np.array_equal(user.layer.data, edited)
     assert np.array_equal(saved(photos, "case0"), edited)
 
@@ -306,7 +306,7 @@ def test_switching_between_photos_and_scans(user, photos, switches):
     user.open_study(photos)
     user.press("u")
     for switch in range(switches):
-        user.click(user.dock.study.next)
+        user.click(user.dock.accept.next)
         assert user.viewer.dims.ndim == user.layer.ndim == (2 if switch % 2 else 3)
     assert user.centre_on_screen(user.case.annotation.classes[0].rgb) == pytest.approx((0.5, 0.5), abs=0.3)
 
@@ -351,7 +351,7 @@ def test_a_turned_photo_that_naparis_own_reader_opened(user, lesion, tmp_path, o
     user.layer.paint((5, 40), 1)
     assert user.layer.data[5, 40] == 1
     user.will_choose(tmp_path / "a_seg.png")
-    user.click(user.dock.segment.save)
+    user.choose(user.dock.segment.more, "Save mask")
     photo = open_image(tmp_path / "a.jpg")
     labels = open_mask(tmp_path / "a_seg.png", photo).labels
     assert photo.pixels[labels == 1, 0].mean() < photo.pixels[labels == 0, 0].mean() - 60

@@ -6,7 +6,6 @@ import napari
 import numpy as np
 import pytest
 
-from napari_slimseg.plugin import napari_adapter
 from napari_slimseg.plugin.napari_adapter import Labels
 
 
@@ -59,10 +58,10 @@ def test_removing_a_photos_layer_after_a_volume_was_added_does_not_crash(user):
         for shape in ((200, 300), (30, 100, 120)):
             old = list(viewer.layers)
             for layer in old[:1]:
-                napari_adapter.remove_layer(viewer, layer)
+                viewer.layers.remove(layer)
             viewer.add_image(np.ones(shape, np.uint8))
             for layer in old[1:]:
-                napari_adapter.remove_layer(viewer, layer)
+                viewer.layers.remove(layer)
             viewer.add_labels(np.ones(shape, np.uint8))
             user.qtbot.wait(200)
     assert viewer.screenshot(flash=False).any()

@@ -27,18 +27,16 @@ def test_the_sample_opens_segmented_as_a_radiologist_expects(user, tmp_path):
 
     assert user.letters == "APRL"
     assert user.centre_on_screen(colours["liver"])[1] < 0.45 < 0.6 < user.centre_on_screen(colours["spleen"])[1]
-    user.click(user.dock.segment.planes["coronal"])
+    user.pick(user.dock.view.plane, "coronal")
     assert user.letters == "SIRL"
     assert (user.centre_on_screen(colours["liver"]) < 0.4).all()
-    user.click(user.dock.segment.planes["sagittal"])
+    user.pick(user.dock.view.plane, "sagittal")
     assert user.letters == "SIAP"
-    user.click(user.dock.segment.windows["lung"])
+    user.pick(user.dock.view.preset, "lung")
     assert image.contrast_limits == [-1350, 150]
-    user.dock.legend.outline.value = True
-    assert labels.contour == 1
 
     user.will_choose(tmp_path / "mine")
-    user.click(user.dock.segment.save)
+    user.choose(user.dock.segment.more, "Save mask")
     assert_organs_in_place(open_mask(tmp_path / "mine.nii.gz"))
     assert np.array_equal(nibabel.load(tmp_path / "mine.nii.gz").affine, nibabel.load(SAMPLE_CT).affine)
 
@@ -46,16 +44,16 @@ def test_the_sample_opens_segmented_as_a_radiologist_expects(user, tmp_path):
 def test_a_photo_gets_a_skin_model_and_a_ct_model_only_on_request(user, lesion, tmp_path):
     user.viewer.open_sample("napari-slimseg", "synthetic_lesion")
     panel = user.dock.segment
-    assert panel.models.pickers[0].values[1:3] == ["skin-nmode", "skin-d2mlp"]
-    assert "nmODE" in panel.models.about.text()
-    assert "IoU 0." in panel.models.about.text()
+    assert user.pages.models.pickers[0].values[1:3] == ["skin-nmode", "skin-d2mlp"]
+    assert "nmODE" in user.pages.models.about.text()
+    assert "IoU 0." in user.pages.models.about.text()
     user.click(panel.segment)
     assert dice(user.layer.data == 1, lesion[1]) > 0.9
     assert user.letters == ""
     user.viewer.layers.save(str(tmp_path / "mask.png"), selected=True, plugin="napari-slimseg")
     assert np.array_equal(PIL.Image.open(tmp_path / "mask.png"), user.layer.data * 255)
 
-    user.pick(panel.models.pickers[0], "ct-organs")
+    user.pick(user.pages.models.pickers[0], "ct-organs")
     user.click(panel.segment)
     assert "is a photo, but ct-organs" in user.message
     user.click(user.dock.status.answers.buttons["Run anyway"])
@@ -66,13 +64,13 @@ def test_one_slice_then_the_rest_then_a_second_model(user, ct_mask):
     user.viewer.open(SAMPLE_CT, plugin="napari-slimseg")
     user.stage.need_view().slicer.go_to(0, 15)
     panel = user.dock.segment
-    user.click(panel.segment_slice)
+    user.choose(panel.more, "Segment this slice")
     labels = user.layer.data
     assert np.flatnonzero(labels.any((1, 2))).tolist() == [15]
     assert dice(labels[15] == 5, ct_mask.labels[15] == 5) > 0.95  # One slice gets no second stage.
     user.click(panel.segment)
     assert np.array_equal(labels, ct_mask.labels)
-    user.pick(panel.models.pickers[1], "ct-liver-d2mlp")
+    user.pick(user.pages.models.pickers[1], "ct-liver-d2mlp")
     user.click(panel.segment)
     assert np.array_equal(labels == 7, ct_mask.labels == 7)
     assert user.dock.legend.list.item(len(ct_mask.classes)).text() == "liver tumour"
@@ -85,7 +83,7 @@ def test_a_layer_from_the_console_is_asked_about_and_run_through_its_transform(u
     affine = np.diag([1, 1, -2.0, 1])
     image = user.viewer.add_image(stored, scale=(0.3, 0.3, 0.15), translate=(5, 6, 7), affine=affine, units=("cm",) * 3)
     user.click(user.dock.segment.segment)
-    form = user.dock.segment.axes_form
+    form = user.dock.banners.axes_form
     assert form.isVisible()
     assert [size.value for size in form.sizes] == pytest.approx([3, 3, 3])
     user.click(form.done)
@@ -107,7 +105,7 @@ def test_a_layer_from_the_console_is_asked_about_and_run_through_its_transform(u
 def test_a_layer_without_a_scale_has_no_size_filled_in(user):
     user.viewer.add_image(np.zeros((5, 9, 9)))
     user.click(user.dock.segment.segment)
-    assert [size.value for size in user.dock.segment.axes_form.sizes] == [0, 0, 0]
+    assert [size.value for size in user.dock.banners.axes_form.sizes] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("ending", ["cancel", "close"])
@@ -135,7 +133,7 @@ def test_a_run_ends_early_and_cleanly(user, monkeypatch, ending):
 def test_a_bad_file_and_a_name_like_html_are_shown_as_text(user, tmp_path):
     (tmp_path / "<b>x.nii").write_text("no")
     user.will_choose(tmp_path / "<b>x.nii")
-    user.click(user.dock.segment.open_file)
+    user.click(user.pages.open.file)
     assert "<b>x.nii is damaged" in user.message
     assert user.dock.status.message.textFormat().name == "PlainText"
 
@@ -183,7 +181,7 @@ def test_a_hand_made_layer_is_saved_on_its_images_grid(user, ct, tmp_path, docke
 def test_the_open_image_is_never_overwritten(user, lesion, tmp_path):
     PIL.Image.fromarray(lesion[0].pixels).save(tmp_path / "a.png")
     user.open_and_segment(tmp_path / "a.png")
-    user.click(user.dock.segment.save)
+    user.choose(user.dock.segment.more, "Save mask")
     assert "never overwritten" in user.message
     with pytest.raises(SlimSegError, match="never overwritten"):
         user.viewer.layers.save(str(tmp_path / "a.png"), selected=True, plugin="napari-slimseg")
@@ -193,7 +191,7 @@ def test_surfaces_that_no_dialog_asked_about_are_not_replaced(user, tmp_path):
     user.open_and_segment()
     (tmp_path / "a_5_liver.stl").write_text("mine")
     user.will_choose(tmp_path / "a.stl")
-    user.click(user.dock.segment.save)
+    user.choose(user.dock.segment.more, "Save mask")
     assert "a_5_liver.stl exists already" in user.message
     assert [file.read_text() for file in tmp_path.glob("*.stl")] == ["mine"]
 
@@ -204,25 +202,25 @@ def test_a_second_image_is_shown_without_the_first_ones_mask(user, lesion, tmp_p
     user.open_and_segment(tmp_path / "a.png")
     assert [layer.visible for layer in user.viewer.layers] == [False, False, True, True]
     assert user.centre_on_screen(user.case.annotation.classes[0].rgb) == pytest.approx((0.5, 0.5), abs=0.05)
-    user.pick(user.dock.segment.image, "example_ct")
+    user.pick(user.pages.open.image, "example_ct")
     assert (user.case, user.letters, user.bench.kind) == (first, "APRL", "scan")
 
 
 def test_a_flip_is_undone_on_saving(user, ct_mask, tmp_path):
     user.open_and_segment()
-    user.choose(user.dock.segment.flip, "left-right")
+    user.choose(user.dock.view.flip, "left-right")
     assert np.array_equal(user.layer.data, ct_mask.labels[..., ::-1])
     user.will_choose(tmp_path / "mask.nii.gz")
-    user.click(user.dock.segment.save)
+    user.choose(user.dock.segment.more, "Save mask")
     assert np.array_equal(open_mask(tmp_path / "mask.nii.gz").labels, ct_mask.labels)
 
 
 def test_the_device_menu_says_why_a_gpu_is_not_in_use(user, monkeypatch):
-    monkeypatch.setattr("napari_slimseg.plugin.panels.segment.is_installed", lambda gpu: gpu == "cuda")
-    monkeypatch.setattr("napari_slimseg.plugin.panels.segment.obstacle", lambda _: "this torch is for the CPU only")
+    monkeypatch.setattr("napari_slimseg.plugin.panels.running.is_installed", lambda gpu: gpu == "cuda")
+    monkeypatch.setattr("napari_slimseg.plugin.panels.running.obstacle", lambda _: "this torch is for the CPU only")
     user.close_dock()
     user.open_dock()
-    menu = user.dock.segment.device
+    menu = user.pages.running.device
     assert menu.itemText(2) == "cuda (not in use: this torch is for the CPU only)"
     user.pick(menu, "cuda")
     assert user.bench.options.device == "cuda"

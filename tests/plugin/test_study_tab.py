@@ -11,16 +11,16 @@ from napari_slimseg import open_mask
 
 
 def test_working_through_a_study(user, photos, tmp_path):
-    panel = user.dock.study
+    panel = user.pages.study
     (photos / "case1.png").write_text("broken")
     review = user.open_study(photos)
     assert dice(user.layer.data == 1, open_mask(photos.parent / "masks/case0.png").labels == 1) > 0.9
     user.layer.paint((3, 3), 1)
-    where = panel.accept.native.mapToGlobal(panel.accept.native.rect().center())
+    where = user.dock.accept.accept.native.mapToGlobal(user.dock.accept.accept.native.rect().center())
     user.press("n"), user.look()
     assert user.layer_names == ["case2", "case2_seg"]
     assert "case1 was passed over" in user.message
-    assert panel.accept.native.mapToGlobal(panel.accept.native.rect().center()) == where
+    assert user.dock.accept.accept.native.mapToGlobal(user.dock.accept.accept.native.rect().center()) == where
     user.press("shift+u"), user.look()
     user.layer.data = user.layer.data * 0
     user.look(), user.press("n")
@@ -42,7 +42,8 @@ def test_working_through_a_study(user, photos, tmp_path):
     user.choose(panel.export, "Measurements")
     assert user.message.startswith("Saved all.csv. INCOMPLETE: 1 ")
     with (tmp_path / "all.csv").open(encoding="utf-8-sig") as table:
-        assert [line["case"] for line in csv.DictReader(table)] == ["case0", "case3", "case4", "case5"]
+        cases = [line["case"] for line in csv.DictReader(table) if line["part"] == "all"]
+    assert cases == ["case0", "case3", "case4", "case5"]
 
 
 def test_a_recent_study_is_one_click_and_lost_work_can_be_relinked(user, photos):
@@ -52,8 +53,8 @@ def test_a_recent_study_is_one_click_and_lost_work_can_be_relinked(user, photos)
     user.close()
     PIL.Image.open(photos / "case0.png").point(lambda level: level // 2).save(photos / "case0.png")
     user.__init__(user.qtbot, user.monkeypatch)
-    panel = user.dock.study
-    user.click(panel.recent_buttons[0])
+    panel = user.pages.study
+    user.click(user.dock.welcome.recent_buttons[0])
     assert (user.layer.data[3, 3], panel.unlinked.currentText()) == (0, "Unlinked: case0 (its image has changed)")
     user.click(panel.relink)
     assert np.array_equal(user.layer.data, labels)

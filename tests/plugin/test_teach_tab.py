@@ -6,8 +6,8 @@ from napari_slimseg.training import loop
 
 
 def set_budget(user, seconds):
-    panel = user.dock.teach
-    user.dock.show_tab(panel)
+    panel = user.pages.teach
+    user.show(panel)
     panel.budget.value, panel.minutes.value = 0, seconds / 60
     user.wait()
     return panel
@@ -19,7 +19,7 @@ def step_of(user):
 
 
 def test_correct_five_slices_train_and_go_back(user):
-    user.pick(user.dock.segment.models.pickers[0], "ct-organs-d2mlp")
+    user.pick(user.pages.models.pickers[0], "ct-organs-d2mlp")
     case, panel = user.open_and_segment(), set_budget(user, 600)
     labels, first = user.layer.data, user.layer.data.copy()
     assert "Nothing to learn from" in panel.lessons.text()
@@ -42,7 +42,7 @@ def test_correct_five_slices_train_and_go_back(user):
     user.click(panel.stop)
 
     assert "is better" in panel.verdict.text.text()
-    assert user.dock.segment.models.pickers[0].value == "ct-organs-d2mlp-tuned-1"
+    assert user.pages.models.pickers[0].value == "ct-organs-d2mlp-tuned-1"
     assert dice(labels == 7, wanted == 7) > 0.8
     assert np.array_equal(labels[slices], corrected[slices])
     assert len(user.viewer.layers) == 2
@@ -50,7 +50,7 @@ def test_correct_five_slices_train_and_go_back(user):
     assert np.array_equal(labels, corrected)
     user.layer.redo()
     user.click(panel.verdict.back)
-    assert user.dock.segment.models.pickers[0].value == "ct-organs-d2mlp"
+    assert user.pages.models.pickers[0].value == "ct-organs-d2mlp"
     assert np.array_equal(labels, corrected)
 
 
@@ -64,7 +64,7 @@ def test_a_closed_window_offers_its_edits_and_its_training_back(user, monkeypatc
     user.qtbot.waitUntil(lambda: len(user.bench.teaching.run.losses) > 4, timeout=120_000)
     user.restart()
 
-    offers = user.dock.offers
+    offers = user.dock.banners.offers
     assert "edits to example_ct" in offers.text.text()
     user.click(offers.answers.buttons["Restore"])
     assert np.array_equal(user.layer.data, labels)
@@ -73,5 +73,5 @@ def test_a_closed_window_offers_its_edits_and_its_training_back(user, monkeypatc
     user.click(offers.answers.buttons["Resume"], wait=False)
     user.qtbot.waitUntil(lambda: bool(step_of(user)), timeout=120_000)
     assert step_of(user).seconds_left < 599.5
-    user.click(user.dock.teach.stop)
-    assert "no verdict" in user.dock.teach.verdict.text.text()
+    user.click(user.pages.teach.stop)
+    assert "no verdict" in user.pages.teach.verdict.text.text()

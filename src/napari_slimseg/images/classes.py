@@ -1,11 +1,12 @@
 """What the values of a mask mean."""
 
-import colorsys
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
-from itertools import count
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import count, product
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from napari_slimseg.settings import Settings
@@ -14,6 +15,15 @@ LARGEST_VALUE = 65535
 
 # Told apart from each other and from both grey CT and brown skin.
 _PALETTE = ("#00c8ff", "#ffd400", "#3ddc84", "#4f7cff", "#ff7043", "#f48fff", "#a259ff", "#c6ff4d")
+_MOST_COLOURS = 256
+# In CIELAB. Classes with close values, such as ribs, tend to be neighbours, so the last few are kept further off.
+_PLAINLY_ANOTHER = 18
+_LATEST = 4
+_LATEST_WEIGHT = 0.4
+_LEAST_LIGHTNESS = 45
+_LEAST_CHROMA = 15
+# CIELAB overstates the differences between vivid colours.
+_CHROMA_WEIGHT = 0.5
 
 
 class LabelClass(Settings):
@@ -43,9 +53,53 @@ def hex_colour(fractions: Iterable[float]) -> str:
 
 
 def default_colour(value: int) -> str:
-    if value <= len(_PALETTE):
-        return _PALETTE[value - 1]
-    return hex_colour(colorsys.hsv_to_rgb(value * 0.618 % 1, 0.7, 1))
+    return _PALETTE[value - 1] if value <= len(_PALETTE) else _default_colours()[(value - 1) % _MOST_COLOURS]
+
+
+def distinct_colour(taken: Sequence[str]) -> str:
+    """For a class that comes after those of these colours: the vivid colour that is least like them."""
+    if not taken:
+        return _PALETTE[0]
+    colours, points = _candidates()
+    distances = np.linalg.norm(points[:, None] - _cielab(taken), axis=2)
+    usual = (colour for colour, apart in zip(_PALETTE, distances, strict=False) if apart.min() > _PLAINLY_ANOTHER)
+    return next(usual, colours[_furthest(distances.min(1), distances[:, -_LATEST:])])
+
+
+def _furthest(to_any: np.ndarray, to_latest: np.ndarray) -> int:
+    return int(np.minimum(to_any, _LATEST_WEIGHT * to_latest.min(1)).argmax())
+
+
+@cache
+def _default_colours() -> list[str]:
+    """Glasbey's way: each is the furthest from those before it."""
+    colours, points = _candidates()
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    chosen = list(range(len(_PALETTE)))
+    to_any = distances[:, chosen].min(1)
+    while len(chosen) < _MOST_COLOURS:
+        chosen.append(_furthest(to_any, distances[:, chosen[-_LATEST:]]))
+        to_any = np.minimum(to_any, distances[:, chosen[-1]])
+    return [colours[index] for index in chosen]
+
+
+@cache
+def _candidates() -> tuple[list[str], np.ndarray]:
+    """The palette, and then other colours that stand out on grey; with their points in CIELAB."""
+    colours = [*_PALETTE, *map(hex_colour, product(np.linspace(0, 1, 9), repeat=3))]
+    points = _cielab(colours)
+    is_vivid = (points[:, 0] > _LEAST_LIGHTNESS) & (np.hypot(points[:, 1], points[:, 2]) > _LEAST_CHROMA)
+    return [colour for colour, keep in zip(colours, is_vivid, strict=True) if keep], points[is_vivid]
+
+
+def _cielab(colours: Sequence[str]) -> np.ndarray:
+    from skimage.color import rgb2lab  # It takes longer to import than most commands need for their classes.
+
+    return rgb2lab(np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)) * (
+        1,
+        _CHROMA_WEIGHT,
+        _CHROMA_WEIGHT,
+    )
 
 
 def class_table(names: Mapping[int, str]) -> ClassTable:

@@ -6,9 +6,18 @@ from typing import Any, Protocol
 
 import napari
 import numpy as np
-from napari.utils.key_bindings import coerce_keybinding
+from app_model.backends.qt import qkeysequence2modelkeybinding
+from napari._qt.qt_resources import QColoredSVGIcon
+from napari.components import ViewerModel
+from napari.qt import QtViewer
+from napari.utils.events import Event
 from numpy.typing import ArrayLike
-from qtpy.QtWidgets import QMainWindow, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QIcon, QKeySequence
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
+
+# The line of vispy's image shader that a layer's `shading` takes the place of.
+PLAIN_SHADING = "gl_FragColor = $color_transform($get_data(texcoord));"
 
 
 def unwrapped(proxy: Any) -> Any:
@@ -20,7 +29,7 @@ def main_window(viewer: napari.Viewer) -> QMainWindow:
     return viewer.window._qt_window
 
 
-def viewer_widget(viewer: napari.Viewer) -> QWidget:
+def viewer_widget(viewer: napari.Viewer) -> QtViewer:
     """The canvas with its sliders, which is what takes dropped files."""
     return viewer.window._qt_viewer
 
@@ -29,21 +38,68 @@ def canvas_widget(viewer: napari.Viewer) -> QWidget:
     return viewer.window._qt_viewer.canvas.native
 
 
-def remove_layer(viewer: napari.Viewer, layer: napari.layers.Layer) -> None:
+def layer_docks(viewer: napari.Viewer) -> tuple[QDockWidget, QDockWidget]:
+    """napari's layer controls, and the layer list below them."""
+    return viewer.window._qt_viewer.dockLayerControls, viewer.window._qt_viewer.dockLayerList
+
+
+def icon(name: str, colour: str) -> QIcon:
+    return QColoredSVGIcon.from_resources(name).colored(colour)
+
+
+def see_through(widget: QWidget, style: str = "") -> None:
+    """For a widget over a canvas, which napari's style sheet would give a background."""
+    widget.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+    widget.setStyleSheet(f"background: transparent; {style}")
+
+
+def new_viewer_widget() -> QtViewer:
+    return QtViewer(ViewerModel())
+
+
+def stop_slicing(viewer: ViewerModel) -> None:
+    viewer._layer_slicer.shutdown()
+
+
+def guard_removals(viewer: napari.Viewer) -> None:
     """napari frees a layer's buffers in whichever OpenGL context is current, and then the next frame may crash.
 
-    Adding a volume after a photo is enough to leave another context current.
+    Drawing another canvas, or adding a volume after a photo, is enough to leave another context current.
     """
-    canvas_widget(viewer).makeCurrent()
-    viewer.layers.remove(layer)
+    scene = viewer_widget(viewer).canvas._scene_canvas
+    finish = scene.context.finish
+
+    def finish_in_own_context() -> None:
+        scene.set_current()
+        finish()
+
+    scene.context.finish = finish_in_own_context
 
 
-def binds_key(provider: Any, key: str, *, by_class: bool) -> bool:
+def keep_shaded(widget: QtViewer) -> None:
+    """Draw a viewer's `Labels` with their `shading`. napari makes a new node whenever the labels' type changes."""
+
+    def shade(event: Event) -> None:
+        if visual := widget.canvas.layer_to_visual.get(event.source):
+            node = visual._layer_node.get_node(2)
+            node.view_program.frag.replace(PLAIN_SHADING, event.source.shading)
+            node.update()
+
+    def watch(event: Event) -> None:
+        if isinstance(layer := event.value, Labels):
+            for emitter in (layer.events.shading, layer.events.set_data):
+                emitter.connect(shade, position="last")
+            layer.events.shading()
+
+    widget.viewer.layers.events.inserted.connect(watch, position="last")
+
+
+def binds_key(provider: Any, key: QKeySequence, *, by_class: bool) -> bool:
     """Whether a viewer or a layer has a binding of its own for a key, or with `by_class` one of its class's."""
     keymaps = [provider.keymap]
     if by_class:
         keymaps += [vars(kind).get("class_keymap", {}) for kind in type(provider).__mro__]
-    return any(coerce_keybinding(key) in keymap for keymap in keymaps)
+    return any(qkeysequence2modelkeybinding(key) in keymap for keymap in keymaps)
 
 
 class Painter(Protocol):
@@ -74,6 +130,21 @@ class Labels(napari.layers.Labels):
     _painter: Painter | None = None
     _gestures = 0
     _is_cut_off = False
+    _shading = PLAIN_SHADING
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.events.add(shading=Event)
+
+    @property
+    def shading(self) -> str:
+        """GLSL that draws it in 2D, in a viewer that is kept shaded."""
+        return self._shading
+
+    @shading.setter
+    def shading(self, statements: str) -> None:
+        self._shading = statements
+        self.events.shading()
 
     def set_painter(self, painter: Painter | None) -> None:
         """A drag that is going on was meant for the old painter, so the rest of it paints nothing."""

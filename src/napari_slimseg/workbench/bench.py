@@ -36,6 +36,7 @@ from napari_slimseg.workbench.segmenter import Segmenter
 from napari_slimseg.workbench.tasks import Tasks, Threads, as_job
 from napari_slimseg.workbench.teaching import Teaching
 from napari_slimseg.workbench.tools import Tools
+from napari_slimseg.workbench.viewing import Viewing
 
 Actions = Mapping[str, Callable[[], object]]
 
@@ -88,6 +89,7 @@ class Workbench:
         self.tasks = Tasks(threads or Threads(), self.report, self._is_painting)
         self.lone_choice = LoneChoice()
         self.classes = Classes(self)
+        self.viewing = Viewing(self)
         self.tools = Tools(self)
         self.lesions = Lesions(self)
         self.scaling = Scaling(self)
@@ -136,6 +138,12 @@ class Workbench:
         except (SlimSegError, MemoryError) as error:
             self.report(error)
 
+    def command(self, command: Callable[[], object]) -> None:
+        """`attempt` something new that the user asks for, which makes the last message stale."""
+        if self.message:
+            self.say("")
+        self.attempt(command)
+
     @property
     def kind(self) -> Kind:
         """Of the image in hand, which need not be a case yet."""
@@ -181,7 +189,7 @@ class Workbench:
 
     def need_review(self) -> Review:
         if self.review is None:
-            raise SlimSegError("Open a folder in the Study tab first.")
+            raise SlimSegError("Open a folder of cases first.")
         return self.review
 
     def new_case(self, work: StudyWork | LoneWork) -> Case:
@@ -269,6 +277,14 @@ class Workbench:
 
         self.say("")
         self.tasks.start(self, "open study", as_job(listing, "Listing the cases"), review)
+
+    def accept(self) -> None:
+        """Say that the mask on screen is right. In a study, go on to the next case that waits."""
+        if self.case and isinstance(self.case.work, LoneWork):
+            self.case.accept()
+            self.say(f"{self.case.name} is accepted. It is no case of a study, so save its mask yourself.")
+        else:
+            self.need_review().accept()
 
     def undo(self) -> None:
         """Take back the last edit or, on a case that an acceptance has just led to, that acceptance."""

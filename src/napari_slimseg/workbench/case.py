@@ -33,7 +33,9 @@ class Case:
     objection
         Why no model ran when it was opened.
     slice
-        The upright axis and index of the slice on view; None for a photo or a 3D view.
+        The upright axis and index of the slice in hand; None for a photo or a 3D view.
+    slices_on_view
+        The index for each axis that has a slice on view, of which `slice` is the one that commands speak of.
     find_obstacle
         Says why the screen does not show just this mask on this image; empty if it does.
     stroke_ended
@@ -58,6 +60,7 @@ class Case:
         self.predictions: Sequence[Prediction] = ()
         self.objection = ""
         self.slice: tuple[int, int] | None = None
+        self.slices_on_view: dict[int, int] = {}
         self.find_obstacle: Callable[[], str] = str
         self._apply_stroke = apply_stroke
         self._tasks = tasks
@@ -83,7 +86,7 @@ class Case:
 
     @property
     def axial_slice(self) -> int | None:
-        return self.slice[1] if self.slice and self.slice[0] == 0 else None
+        return self.slice[1] if self.slice and self.slice[0] == 0 else self.slices_on_view.get(0)
 
     def need_slice(self) -> tuple[int, int]:
         if self.slice is None:

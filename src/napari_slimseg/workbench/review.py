@@ -157,6 +157,11 @@ class Review:
         # The list learns of a save only a moment after it.
         return case.work.stored.status if case.work.is_saved else case.work.expected_status
 
+    def progress(self) -> str:
+        """The open case's status, and how far the study has come."""
+        done = sum(count for status, count in self.counts().items() if status in FINISHED)
+        return f"{self.status_of(self.position or '')} · {done} of {len(self.study.entries)} done"
+
     def describe(self, name: str) -> list[str]:
         """What there is to know of a case without opening it."""
         entry = self.study.entries[name]
@@ -216,7 +221,7 @@ class Review:
         if self.opening:
             raise SlimSegError(f"{self.opening} is still being opened.")
         if self.case is None:
-            raise SlimSegError("No case of the study is open; click one in the Study tab.")
+            raise SlimSegError("No case of the study is open; click one under Cases.")
         if self.case is not self._bench.case:
             raise SlimSegError(f"The image in hand is no case of the study; click {self.position} in the list first.")
         return self.case

@@ -59,7 +59,7 @@ def proposing(
     preview: Callable[[Prediction, Runtime], object] | None = None,
 ) -> Job[Proposal]:
     if not models:
-        raise SlimSegError("No model is chosen; choose one in the Segment tab.")
+        raise SlimSegError("No model is chosen; choose one under Models.")
     yield Progress("Loading the model", 0)
     return Proposal.of(image, (yield from segmenting_in_turn(image, models, options, preview)))
 
@@ -67,7 +67,7 @@ def proposing(
 def finding_probabilities(image: Image, models: Sequence[Model], options: Options) -> Job[tuple[Prediction, ...]]:
     """Run the models only for their probabilities. What they would say of the mask is not news."""
     if not models:
-        raise SlimSegError("That needs a model's probabilities; choose a model in the Segment tab.")
+        raise SlimSegError("That needs a model's probabilities; choose a model under Models.")
     with holding_notices():
         results = yield from segmenting_in_turn(image, models, options)
     return tuple(result.prediction for result in results)

@@ -1,9 +1,51 @@
-"""The head of the dock: what must not be missed, and stays until it is dealt with."""
+"""What must not be missed, and stays until it is dealt with."""
 
 from functools import partial
 
-from napari_slimseg.plugin.panels.parts import Context, Panel, text_label
+from qtpy.QtCore import QEvent, QObject, Qt
+
+from napari_slimseg.plugin.napari_adapter import canvas_widget
+from napari_slimseg.plugin.panels.axes_form import AxesForm
+from napari_slimseg.plugin.panels.parts import STYLE, Context, Panel, text_label
 from napari_slimseg.plugin.panels.status import Answers
+
+
+class Banners(Panel):
+    """They lie over the top of the canvas, so that no control moves when one comes."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.unsaved = Unsaved(context)
+        self.offers = Offers(context)
+        self.axes_form = AxesForm(context)
+        self._banners = self.unsaved, self.offers, self.axes_form
+        self._canvas = canvas_widget(self.stage.viewer)
+        self.stack(*self._banners, stretch=False)
+        self.column.setContentsMargins(6, 0, 6, 6)
+        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+        self.setStyleSheet(STYLE)
+        self.setParent(self._canvas.parentWidget())
+        for watched in (self._canvas, self, *self._banners):
+            watched.installEventFilter(self)
+        self._place()
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        kind = event and event.type()
+        if watched is self._canvas:
+            is_due = kind == QEvent.Type.Resize
+        elif watched is self:
+            is_due = kind == QEvent.Type.LayoutRequest
+        else:
+            is_due = kind in (QEvent.Type.ShowToParent, QEvent.Type.HideToParent)
+        if is_due:
+            self._place()
+        return False
+
+    def _place(self) -> None:
+        width = self._canvas.width()
+        self.setVisible(any(not banner.isHidden() for banner in self._banners))
+        self.setGeometry(self._canvas.x(), self._canvas.y(), width, max(0, self.heightForWidth(width)))
+        self.raise_()
 
 
 class Offers(Panel):

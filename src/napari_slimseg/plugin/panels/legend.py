@@ -1,77 +1,88 @@
 """The classes of the case in hand: pick one to paint, and change them."""
 
-import html
+from qtpy.QtGui import QColor, QCursor
+from qtpy.QtWidgets import QColorDialog, QInputDialog
 
-from magicgui.widgets import CheckBox
-from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QColorDialog, QInputDialog, QListView, QListWidget, QListWidgetItem
+from napari_slimseg.images.classes import name_words
+from napari_slimseg.plugin.panels.class_list import ClassList, Entry
+from napari_slimseg.plugin.panels.parts import Command, Context, Panel, row
 
-from napari_slimseg.images import ClassTable, LabelClass
-from napari_slimseg.plugin.panels.parts import Context, Panel, row
-
-_CELL = QSize(104, 18)
-_SWATCH = 11
-_COLUMNS = 3
-_MOST_ROWS = 5
 _NOTHING = "no other class"
 
 
 class Legend(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        classes = self.bench.classes
-        self._classes: ClassTable = ()
-        self._shown: object = None
-        self.list = QListWidget()
-        self.list.setFlow(QListView.Flow.LeftToRight)
-        self.list.setWrapping(True)
-        self.list.setGridSize(_CELL)
-        self.list.setResizeMode(QListView.ResizeMode.Adjust)
-        self.list.setIconSize(QSize(_SWATCH, _SWATCH))
-        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.list.setStyleSheet("QListWidget::item { padding: 0; margin: 0; border: none; }")
-        self.list.itemPressed.connect(lambda item: self.run(lambda: self._pick(item)))
-        self.outline = CheckBox(text="outline", value=self.stage.outlines)
-        self.outline.changed.connect(self.stage.show_outlines)
-        self.explain(self.outline, "Show outlines in place of filled regions", "Shift-O")
+        classes, viewing = self.bench.classes, self.bench.viewing
+        self.list = ClassList()
+        self.list.asked.connect(self._on_asked)
+        self.search = self.text_field("Find a class", lambda _: self._refresh())
+        self.search.returnPressed.connect(lambda: self.run(self._select_found))
+        self.show_all = self.button("Show all", viewing.show_all, "Show every class", "Shift-Y")
+        self.fill = self.switch("Tint", viewing.toggle_fill, "Tint each class within its outline", "Shift-O")
         self.add = self.button("Add", self._add, "Add a class")
-        edits = {
+        edits: dict[str, Command] = {
+            "Hide or show": self._toggle_hidden,
+            "Solo": viewing.toggle_solo,
+            "Lock or unlock": classes.toggle_lock,
             "Rename": self._rename,
             "Colour": self._recolour,
             "Lies inside": self._nest,
             "Merge into": self._merge,
-            "Delete": lambda: classes.delete(classes.need_selected().value),
+            "Delete": self._delete,
             "Take back the last change": classes.take_back,
         }
-        self.edit = self.menu_button("Change", edits, "Change the selected class, in a study for every case")
-        self.lock = self.button(
-            "Lock", classes.toggle_lock, "Lock or unlock the class against every tool and model", "Shift-L"
-        )
-        self.stack(self.list, row(self.add, self.edit, self.lock, self.outline), stretch=False)
-        for signal in (self.bench.switched, self.bench.edited, classes.selected):
+        self.edit = self.menu_button("Edit", edits, "Change the selected class, in a study for every case")
+        head = row(self.search, self.show_all, self.fill, self.add, self.edit)
+        head.layout().setStretch(0, 1)
+        self.stack(head, self.list, stretch=False)
+        self.bind("Shift-H", self._toggle_hidden, name="Hide class", tip="Hide or show the selected class")
+        self.bind("Y", viewing.toggle_solo, name="Solo", tip="Show only the selected class, or all again")
+        self.bind("Shift-L", classes.toggle_lock, name="Lock class", tip="Against every tool and model, or unlock it")
+        self.bind("Control-F", self.search.setFocus, name="Find a class", tip="Enter selects the first that is found")
+        for signal in (self.bench.switched, self.bench.edited, classes.selected, viewing.changed):
             self.listen(signal, self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        annotation = self.bench.case.annotation if self.bench.case else None
-        self._classes = annotation.classes if annotation else ()
-        locked = annotation.schema.locked() if annotation else frozenset()
-        if (self._classes, locked) != self._shown:
-            self._shown = self._classes, locked
-            self.list.clear()
-            for entry in self._classes:
-                host = annotation.name_of(entry.inside) if annotation and entry.inside else ""
-                self.list.addItem(_item(entry, host, locked=entry.value in locked))
-            rows = min(max(-(-len(self._classes) // _COLUMNS), 1), _MOST_ROWS)
-            self.list.setFixedHeight(_CELL.height() * rows + 6)
-        values = [entry.value for entry in self._classes]
-        selected = self.bench.classes.value
-        self.list.setCurrentRow(values.index(selected) if selected in values else -1)
+        case, viewing = self.bench.case, self.bench.viewing
+        entries, hidden = [], viewing.hidden
+        if case:
+            annotation, words = case.annotation, name_words(self.search.text())
+            locked = annotation.schema.locked()
+            for label in annotation.classes:
+                if all(word in " ".join(name_words(label.name)) for word in words):
+                    host = annotation.name_of(label.inside) if label.inside else ""
+                    entries.append(Entry(label, host, label.value in locked, label.value in hidden, viewing.is_solo))
+        self.list.show_entries(entries, self.bench.classes.value)
+        self.show_all.enabled = bool(hidden) or viewing.is_solo
+        self.fill.native.setChecked(viewing.fills)
 
-    def _pick(self, item: QListWidgetItem) -> None:
-        self.bench.classes.select(self._classes[self.list.row(item)].value)
+    def _on_asked(self, value: int, what: str) -> None:
+        commands: dict[str, Command] = {
+            "hide": lambda: self.bench.viewing.toggle_hidden(value),
+            "solo": self.bench.viewing.toggle_solo,
+            "delete": self._delete,
+        }
+        self.run(commands.get(what, lambda: self._select(value)))
+        if what == "menu":
+            self.edit.native.menu().popup(QCursor.pos())
+
+    def _select(self, value: int) -> None:
+        self.bench.classes.select(value)
         self.stage.need_mask_layer()
+
+    def _select_found(self) -> None:
+        found = self.list.entries
+        if found and self.search.text():
+            self.search.clear()
+            self._select(found[0].label.value)
+
+    def _toggle_hidden(self) -> None:
+        self.bench.viewing.toggle_hidden(self.bench.classes.need_selected().value)
+
+    def _delete(self) -> None:
+        self.bench.classes.delete(self.bench.classes.need_selected().value)
 
     def _add(self) -> None:
         self.stage.need_view()
@@ -103,18 +114,7 @@ class Legend(Panel):
             self.bench.classes.merge(value, into)
 
     def _ask_other(self, value: int, question: str, extra: dict[str, int]) -> int | None:
-        choices = extra | {entry.name: entry.value for entry in self._classes if entry.value != value}
+        classes = self.bench.need_case().annotation.classes
+        choices = extra | {entry.name: entry.value for entry in classes if entry.value != value}
         name, accepted = QInputDialog.getItem(self, "Change class", question, list(choices), 0, False)
         return choices.get(name) if accepted else None
-
-
-def _item(entry: LabelClass, host: str, *, locked: bool) -> QListWidgetItem:
-    swatch = QPixmap(_SWATCH, _SWATCH)
-    swatch.fill(QColor(entry.colour))
-    icon = QIcon(swatch)
-    icon.addPixmap(swatch, QIcon.Mode.Selected)
-    item = QListWidgetItem(icon, f"[{entry.name}]" if locked else entry.name)
-    item.setSizeHint(_CELL)
-    facts = [f"{entry.value}: {entry.name}", *([f"inside {host}"] if host else []), *(["locked"] if locked else [])]
-    item.setToolTip(f"<p>{html.escape(', '.join(facts))}</p>")
-    return item

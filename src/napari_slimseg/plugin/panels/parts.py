@@ -10,8 +10,10 @@ from magicgui.widgets import Container, PushButton, Widget
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QAbstractButton,
+    QAbstractSpinBox,
     QComboBox,
     QFileDialog,
+    QGridLayout,
     QHBoxLayout,
     QLabel,
     QLineEdit,
@@ -23,13 +25,27 @@ from qtpy.QtWidgets import (
 
 from napari_slimseg.plugin.keys import Keys
 from napari_slimseg.plugin.napari_adapter import canvas_widget
+from napari_slimseg.plugin.views.hand import Hand
 from napari_slimseg.plugin.views.links import Links
 from napari_slimseg.plugin.views.stage import Stage
 
 type Part = QWidget | Widget
 Command = Callable[[], object]
 
+ACCENT = "#1769c2"
+STYLE = f"""
+    QPushButton {{ padding: 3px 4px; }}
+    QPushButton:checked {{ background: {ACCENT}; color: white; }}
+    QPushButton[primary="true"] {{ background: #23854a; color: white; font-weight: bold; padding: 5px; }}
+    QPushButton[primary="true"]:hover {{ background: #2a9c57; }}
+    QPushButton[menu="true"] {{ padding-right: 12px; }}
+    QComboBox {{ padding: 2px 2px 2px 5px; }}
+    QTabBar::tab {{ padding: 4px 8px; }}
+    QLabel[heading="true"] {{ color: #8f98a5; padding: 0; margin: 0; }}
+"""
+
 _LABEL_WIDTH = 74
+_HEADING_WIDTH = 46
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,7 @@ class Context:
     stage: Stage
     keys: Keys
     links: Links
+    hand: Hand
 
 
 def native(part: Part) -> QWidget:
@@ -74,6 +91,38 @@ def labelled(text: str, *parts: Part) -> QWidget:
     label = QLabel(text)
     label.setFixedWidth(_LABEL_WIDTH)
     return row(label, *parts)
+
+
+def heading(text: str) -> QLabel:
+    label = QLabel(text)
+    label.setProperty("heading", True)
+    return label
+
+
+def group(title: str, *rows: QWidget) -> QWidget:
+    """Rows of controls, with their name at the left."""
+    widget = QWidget()
+    grid = QGridLayout(widget)
+    grid.setContentsMargins(0, 0, 0, 0)
+    grid.setSpacing(2)
+    grid.addWidget(heading(title), 0, 0)
+    grid.setColumnMinimumWidth(0, _HEADING_WIDTH)
+    grid.setColumnStretch(1, 1)
+    for line, controls in enumerate(rows):
+        controls.layout().setSpacing(2)
+        grid.addWidget(controls, line, 1)
+    return widget
+
+
+def number_box[Box: Widget](box: Box, tip: str, widest: str = "200.0 mm") -> Box:
+    """Without napari's two large buttons, it fits in a row of tools."""
+    box.tooltip = tip
+    box.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+    box.native.setKeyboardTracking(False)
+    box.native.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+    box.native.setStyleSheet("min-width: 20px; min-height: 16px; padding: 1px")
+    box.native.setFixedWidth(box.native.fontMetrics().horizontalAdvance(widest) + 12)
+    return box
 
 
 def form(*fields: Widget) -> Container[Widget]:
@@ -129,10 +178,14 @@ class Panel(QWidget):
         if stretch:
             self.column.addStretch()
 
+    def keep_low(self) -> None:
+        """Leave a page's spare height to others."""
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+
     def run(self, command: Command) -> None:
         """Whatever was being typed is done with, so the keys are the canvas's again."""
         self.focus_canvas()
-        self.bench.attempt(command)
+        self.bench.command(command)
 
     def focus_canvas(self) -> None:
         canvas_widget(self.stage.viewer).setFocus()
@@ -143,9 +196,23 @@ class Panel(QWidget):
         self.explain(button, tip, key)
         return button
 
+    def switch(self, text: str, command: Command, tip: str, key: str | None = None) -> PushButton:
+        """A button that is lit only by `setChecked`, so that it shows what is so, whatever became of a click."""
+        button = PushButton(text=literal(text))
+        button.native.setCheckable(True)
+
+        def press(is_checked: bool) -> None:
+            button.native.setChecked(not is_checked)
+            self.run(command)
+
+        button.native.clicked.connect(press)
+        self.explain(button, tip, key)
+        return button
+
     def menu_button(self, text: str, commands: Mapping[str, Command], tip: str) -> PushButton:
         button = PushButton(text=text)
         button.native.setMenu(QMenu(self))
+        button.native.setProperty("menu", True)
         self.fill_menu(button, commands)
         self.explain(button, tip, None)
         return button
@@ -169,17 +236,29 @@ class Panel(QWidget):
 
     def explain(self, control: Widget, tip: str, key: str | None) -> None:
         """Give a control its tooltip, and the key that clicks it."""
-        control.tooltip = f"{tip} ({key})" if key else tip
+        control.tooltip = tip
         if isinstance(control.native, QAbstractButton):
             # The space bar belongs to the canvas.
             control.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         if key:
-            self.context.keys.bind(key, control.native.click)
+            binding = self.context.keys.bind(control.native.text(), key, control.native.click, tip=tip)
+            binding.controls.append(control.native)
 
-    def bind(self, key: str, command: Command, *, on_repeat: Command | None = None) -> None:
-        self.context.keys.bind(
-            key, partial(self.run, command), on_repeat=partial(self.run, on_repeat) if on_repeat else None
-        )
+    def bind(
+        self,
+        key: str,
+        command: Command,
+        *,
+        name: str,
+        tip: str = "",
+        on_repeat: Command | None = None,
+        control: Widget | None = None,
+    ) -> None:
+        """Give a command a key, under a `name` in the list of keys. The tooltip of a `control` tells of it."""
+        again = partial(self.run, on_repeat) if on_repeat else None
+        binding = self.context.keys.bind(name, key, partial(self.run, command), tip=tip, on_repeat=again)
+        if control is not None:
+            binding.controls.append(control.native)
 
     def ask_file(self, title: str, endings: Sequence[str]) -> Path | None:
         patterns = " ".join(f"*{ending}" for ending in endings)

@@ -1,101 +1,68 @@
-"""The Segment tab: open, choose the models, run them, look, save."""
+"""The head of the dock: getting a mask, from the models or from elsewhere, and taking edits back."""
 
 import gc
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from magicgui.widgets import PushButton
-
-from napari_slimseg.errors import SlimSegError
-from napari_slimseg.formats.table import image_endings, mask_endings, mask_formats
-from napari_slimseg.images.image import FLIP_AXES, WINDOWS
-from napari_slimseg.inference.devices import DEVICES, GPUS, is_installed, obstacle
+from napari_slimseg.formats.table import mask_endings, mask_formats
 from napari_slimseg.plugin.panels.axes_form import AxesForm
-from napari_slimseg.plugin.panels.models import ModelList
-from napari_slimseg.plugin.panels.parts import Command, Context, Panel, labelled, row
-from napari_slimseg.plugin.readers import choose
-from napari_slimseg.plugin.views.layouts import UnknownOrientationError, own_image, world_axes
-from napari_slimseg.plugin.views.orientation import PLANES, show_plane
+from napari_slimseg.plugin.panels.parts import Command, Context, Panel, group, row
+from napari_slimseg.plugin.views.layouts import UnknownOrientationError
 from napari_slimseg.plugin.views.tags import image_layers, path_of
 from napari_slimseg.workbench.files import refuse_input
 from napari_slimseg.workbench.tasks import as_job
 
 
 class SegmentPanel(Panel):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, axes_form: AxesForm) -> None:
         super().__init__(context)
         bench, segmenter = self.bench, self.bench.segmenter
+        self._axes_form = axes_form
         self._has_warmed_up = False
-        self.image = self.picker(self.stage.take_in_hand)
-        self.models = ModelList(context)
-        self.device = self.picker(lambda name: bench.change_options(device=name), "auto takes a GPU where there is one")
-        self.device.offer([(name, name) for name in DEVICES], bench.options.device)
-        self.quality = self.picker(
-            lambda name: bench.change_options(quality=name), "best averages four views, and is slower"
+        self.segment = self.button(
+            "Segment", self._on_a_case(segmenter.segment), "Run the models. Edits and confirmed slices stay", "Shift-S"
         )
-        self.quality.offer([(name, name) for name in ("fast", "best")], bench.options.quality)
-        self.axes_form = AxesForm(context)
-        self.open_file = self.button("Open file", self._open_file, "Open a scan or a photo")
-        self.open_dicom = self.button("Open DICOM", self._open_dicom, "Open a DICOM folder")
-        self.open_mask = self.case_button("Open mask", self._open_mask, "Make a file this image's mask")
-        self.use_layer = self.case_button(
-            "Use layer", self.stage.use_layer, "Make a copy of the selected labels layer this image's mask"
-        )
-        self.save = self.button("Save mask", self._save, "Save the mask on the image's own grid")
-        self.segment = self.case_button(
-            "Segment", segmenter.segment, "Run the models. Edits and confirmed slices stay", "Shift-S"
-        )
-        self.segment_slice = self.case_button("This slice", segmenter.segment_slice, "Run them on this slice only")
-        self.reset = self.case_button("Reset to prediction", segmenter.reset, "Drop all edits for a fresh prediction")
-        self.windows = {
-            name: self.button(name, partial(self._show_window, name), f"The {name} window") for name in WINDOWS
-        }
-        self.planes = {name: self.button(name, partial(self._show_plane, name), f"The {name} view") for name in PLANES}
-        flips = {name: partial(self._flip, axis) for name, axis in FLIP_AXES.items()}
-        self.flip = self.menu_button("flip", flips, "If the letters are wrong. Saving undoes the flip")
-        self.scan_rows = row(*self.windows.values()), row(*self.planes.values(), self.flip)
-        self.stack(
-            row(self.open_file, self.open_dicom),
-            labelled("Image", self.image),
-            self.models,
-            labelled("Run on", self.device, self.quality),
-            self.axes_form,
-            row(self.segment, self.segment_slice, self.reset),
-            row(self.open_mask, self.use_layer, self.save),
-            *self.scan_rows,
-        )
-        self.listen(self.stage.changed, self._refresh)
+        self.more = self.menu_button("More", {}, "Start afresh, take a mask from elsewhere, or save this one")
+        self.more.native.menu().aboutToShow.connect(self.list_commands)
+        self.undo = self.button("Undo", bench.undo, "")
+        self.redo = self.button("Redo", bench.redo, "")
+        tip = "Take back the last edit, or the acceptance that led here"
+        self.bind("Control-Z", bench.undo, name="Undo", tip=tip, on_repeat=bench.undo_edit, control=self.undo)
+        tip = "Make that edit again"
+        self.bind("Control-Shift-Z", bench.redo, name="Redo", tip=tip, on_repeat=bench.redo, control=self.redo)
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.stack(group("Mask", row(self.segment, self.more, self.undo, self.redo)), stretch=False)
+        self.listen(self.stage.changed, self._warm_up)
         self.listen(bench.models_chosen, self._warm_up)
-        for gpu in filter(is_installed, GPUS):
-            # Finding out imports torch.
-            bench.tasks.start(self, gpu, as_job(partial(obstacle, gpu)), partial(self._explain, gpu), quiet=True)
 
-    def _explain(self, gpu: str, reason: str | None) -> None:
-        if reason:
-            self.device.setItemText(DEVICES.index(gpu), f"{gpu} (not in use: {reason})")
-            self.device.setToolTip(f"The GPU is not in use: {reason}.")
+    def list_commands(self) -> None:
+        bench, kind = self.bench, self.bench.kind
+        commands: dict[str, Command] = {"Segment this slice": bench.segmenter.segment_slice} if kind == "scan" else {}
+        commands |= {
+            "Reset to prediction": bench.segmenter.reset,
+            "Open mask…": self._open_mask,
+            "Use layer as the mask": self.stage.use_layer,
+            "Save mask…": self._save,
+        }
+        first = bench.choice.model_names(kind)[:1]
+        for model in bench.available_models():
+            if model.card.grid.kind == kind and model.name not in first:
+                commands[f"Compare with {model.name}"] = partial(bench.tools.compare, model)
+        self.fill_menu(self.more, {name: self._on_a_case(command) for name, command in commands.items()})
 
-    def case_button(self, text: str, command: Command, tip: str, key: str | None = None) -> PushButton:
-        """A button that first makes a case of the image in hand, asking how it lies if need be."""
+    def _on_a_case(self, command: Command) -> Command:
+        """First make a case of the image in hand, asking how it lies if need be."""
 
         def on_a_case() -> None:
             try:
                 self.stage.need_view()
             except UnknownOrientationError:
-                self.axes_form.ask(self.stage.need_image(), then=on_a_case)
+                self._axes_form.ask(self.stage.need_image(), then=on_a_case)
             else:
                 command()
 
-        return self.button(text, on_a_case, tip, key)
-
-    def _refresh(self) -> None:
-        in_hand = self.stage.image_layer
-        choices = [(layer.name, layer) for layer in image_layers(self.stage.viewer.layers)]
-        self.image.offer(choices, in_hand.name if in_hand else "")
-        for part in (*self.scan_rows, self.segment_slice.native):
-            part.setVisible(self.bench.kind == "scan")
-        self._warm_up()
+        return on_a_case
 
     def _warm_up(self) -> None:
         if self.stage.image_layer is None:
@@ -107,39 +74,10 @@ class SegmentPanel(Panel):
         # The imports make a full garbage collection due, which would otherwise fall on the first click.
         self.bench.segmenter.warm_up(then=gc.collect)
 
-    def _open_file(self) -> None:
-        if path := self.ask_file("A scan or photo", image_endings()):
-            self.bench.files.open_image(path, choose)
-
-    def _open_dicom(self) -> None:
-        if path := self.ask_folder("A DICOM folder"):
-            self.bench.files.open_image(path, choose)
-
     def _open_mask(self) -> None:
         case = self.bench.need_case()
         if path := self.ask_file("A mask", mask_endings()):
             self.bench.files.open_mask(path, case)
-
-    def _show_window(self, name: str) -> None:
-        self.stage.need_image().contrast_limits = WINDOWS[name]
-
-    def _show_plane(self, name: str) -> None:
-        layer = self.stage.need_image()
-        if axes := world_axes(layer):
-            show_plane(self.stage.viewer, axes, name)
-        elif layer.ndim == 3:
-            self.axes_form.ask(layer, then=partial(self._show_plane, name))
-
-    def _flip(self, axis: int) -> None:
-        """Another's volume has no header to mend, only the user's own word on its axes."""
-        layer = self.stage.need_image()
-        if own_image(layer):
-            self.stage.need_view()
-            self.bench.segmenter.flip(axis)
-        elif self.stage.view:
-            raise SlimSegError("Its mask was made for the axes as they are; remove that layer first.")
-        else:
-            self.axes_form.ask(layer, then=lambda: None)
 
     def _save(self) -> None:
         case = self.bench.need_case()

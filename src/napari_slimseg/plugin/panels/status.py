@@ -1,11 +1,10 @@
 """The foot of the dock: the latest message with what can be done about it, and progress with Cancel."""
 
 from collections.abc import Mapping
-from functools import partial
 
 from magicgui.widgets import PushButton
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea
+from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy
 
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, row, text_label
 
@@ -35,9 +34,9 @@ class Answers(Panel):
 
 
 class Status(Panel):
-    """Its height is fixed, so that no button moves from under the mouse when a message comes."""
+    """Its size is fixed, so that no button moves from under the mouse when a message comes."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, corner: PushButton) -> None:
         super().__init__(context)
         self.message = text_label()
         self.message.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -57,7 +56,10 @@ class Status(Panel):
         self.progress = row(self.activity, self.bar, self.cancel)
         for index in (0, 1):
             self.progress.layout().setStretch(index, 1)
-        foot = row(self.answers, self.progress)
+        changing = row(self.answers, self.progress)
+        changing.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        foot = row(changing, corner)
+        foot.layout().setStretch(0, 1)
         foot.setFixedHeight(self.cancel.native.sizeHint().height() + 2)
         self.stack(area, foot, stretch=False)
         self.listen(self.bench.tasks.changed, self._show_progress)
@@ -69,7 +71,7 @@ class Status(Panel):
         text = self.bench.message
         self.message.setText(text)
         self.message.setStyleSheet("border-left: 3px solid #e0a030; padding-left: 4px;" if text else "")
-        self.answers.offer({name: partial(self.bench.answer, name) for name in self.bench.actions})
+        self.answers.offer(self.bench.actions)
 
     def _show_progress(self) -> None:
         task = self.bench.tasks.shown()

@@ -60,17 +60,18 @@ class Marks(QWidget):
             self.resize(slider.size())
         return False
 
-    def paintEvent(self, _event: QPaintEvent) -> None:
+    def _handle_at(self, value: int) -> float:
+        """Where the handle's middle would be."""
         option = QStyleOptionSlider()
-        option.initFrom(self.slider)
-        option.maximum, option.pageStep = self.slider.maximum(), self.slider.pageStep()
-        groove, handle = (
-            self.slider.style().subControlRect(QStyle.ComplexControl.CC_ScrollBar, option, part, self.slider)
-            for part in (QStyle.SubControl.SC_ScrollBarGroove, QStyle.SubControl.SC_ScrollBarSlider)
-        )
-        start, travel = groove.left() + handle.width() / 2, groove.width() - handle.width()
+        self.slider.initStyleOption(option)
+        option.sliderPosition = option.sliderValue = value
+        control, handle = QStyle.ComplexControl.CC_ScrollBar, QStyle.SubControl.SC_ScrollBarSlider
+        return QRectF(self.slider.style().subControlRect(control, option, handle, self.slider)).center().x()
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        start, end = (self._handle_at(value) for value in (self.slider.minimum(), self.slider.maximum()))
         with QPainter(self) as painter:
             for position in self.positions:
                 painter.fillRect(
-                    QRectF(start + position * travel - 2, self.height() / 2, 4, self.height()), QColor("#3ddc84")
+                    QRectF(start + position * (end - start) - 2, self.height() / 2, 4, self.height()), QColor("#3ddc84")
                 )

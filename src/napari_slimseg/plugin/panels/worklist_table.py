@@ -148,8 +148,8 @@ class Worklist(QTableView):
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         header.resizeSection(1, 78)
         header.resizeSection(2, 62)
-        review.queue.changed.connect(self._rearrange)
-        review.changed.connect(self._refresh)
+        self._context.links.connect(review.queue.changed, self._rearrange)
+        self._context.links.connect(review.changed, self._refresh)
         self._rearrange()
 
     def _rearrange(self) -> None:

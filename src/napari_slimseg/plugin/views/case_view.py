@@ -5,6 +5,7 @@ from collections.abc import Callable
 import napari
 from napari import layers
 
+from napari_slimseg.errors import SlimSegError
 from napari_slimseg.plugin.napari_adapter import Labels
 from napari_slimseg.plugin.views.layers import (
     TRANSFORMS,
@@ -15,16 +16,12 @@ from napari_slimseg.plugin.views.layers import (
     refill,
     transform_of,
 )
-from napari_slimseg.plugin.views.layouts import Layout, world_axes
+from napari_slimseg.plugin.views.layouts import Layout
 from napari_slimseg.plugin.views.links import Links
 from napari_slimseg.plugin.views.mask_view import MaskView
-from napari_slimseg.plugin.views.orientation import show_plane
 from napari_slimseg.plugin.views.slicing import Slicer
 from napari_slimseg.plugin.views.tags import retag, tag_of
 from napari_slimseg.workbench import Case, Workbench
-
-_BRUSHES_ACROSS = 50
-_SMALLEST_BRUSH = 3
 
 
 class CaseView:
@@ -54,7 +51,6 @@ class CaseView:
         case.find_obstacle = self._obstacle
         self._links = links = Links()
         links.connect(case.annotation.changed, self._follow_flip)
-        links.connect(case.look_at, self._look_at)
         links.connect(image_layer.events.data, self._on_new_image)
         for name in TRANSFORMS:
             links.connect(getattr(image_layer.events, name), self._keep_mask_on_image)
@@ -76,39 +72,38 @@ class CaseView:
             layer = reusing
             refill(layer, data)
         else:
-            layer = Labels(data[0], **data[1])
-            layer.brush_size = max(_SMALLEST_BRUSH, max(image.shape[-2:]) // _BRUSHES_ACROSS)
+            layer = Labels(data[0], **data[1] | {"opacity": 1})
             self._viewer.add_layer(layer)
-        self.mask = MaskView(self._bench, self.case, layer, self.layout)
+        self.mask = MaskView(self._bench, self.case, layer, self.slicer)
         return self.mask
 
-    def report_slice(self) -> None:
-        self.case.slice = self.slicer.current()
+    def check_layers(self) -> None:
+        """For a click, which needs the image and its mask on view, though not every class."""
+        if obstacle := self._obstacle_among_layers():
+            raise SlimSegError(obstacle)
 
     def _obstacle(self) -> str:
+        if not self._bench.viewing.hidden.isdisjoint(self.case.annotation.standing.looked_at):
+            return "Some classes are hidden; show all first, so that you vouch only for what you see."
+        if self.mask and self.mask.layer.show_selected_label:
+            return "Only one class is on view; show them all first."
+        return self._obstacle_among_layers()
+
+    def _obstacle_among_layers(self) -> str:
         stack = list(self._viewer.layers)
         if not all(layer.visible and layer.opacity and layer in stack for layer in self.layers):
             return f"{self.case.name} or its mask is hidden; show both layers first."
-        if self.mask and self.mask.layer.show_selected_label:
-            return "Only one class is on view; show them all first."
         if self.mask and stack.index(self.mask.layer) < stack.index(self.image_layer):
             return "The mask's layer lies under its image; move it up first."
         for layer in stack:
             if not layer.visible or layer in self.layers or tag_of(layer).is_overlay:
                 continue
             if isinstance(layer, layers.Labels) and stack.index(layer) > stack.index(self.image_layer):
-                return f"The layer {layer.name} is not this case's mask. Press Use layer to make it that, or hide it."
+                return f"The layer {layer.name} is not this case's mask. Hide it, or choose More > Use layer."
             is_opaque = isinstance(layer, layers.Image) and layer.opacity == 1 and layer.blending != "additive"
             if is_opaque and stack.index(layer) > stack.index(self.image_layer):
                 return f"The layer {layer.name} covers {self.case.name}; hide it first."
         return ""
-
-    def _look_at(self, index: int) -> None:
-        current, axes = self.slicer.current(), world_axes(self.image_layer)
-        if axes and (current is None or current[0] != 0):
-            show_plane(self._viewer, axes, "axial")
-        self.slicer.go_to(0, index)
-        self.report_slice()
 
     def _follow_flip(self) -> None:
         image = self.case.image

@@ -4,6 +4,7 @@ Our own scans are shown upright and axis-aligned, since napari cannot slice an o
 geometry travels in the layer's `Tag`.
 """
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,8 @@ from napari_slimseg.plugin.views.tags import Tag
 LayerData = tuple[Any, dict[str, Any], str]
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
-MASK_OPACITY = 0.5
 
+_MASK_OPACITY = 0.5
 # The user's window and opacity hold from case to case.
 _KEPT_ON_REUSE = ("rgb", "contrast_limits", "opacity", "units", "axis_labels")
 _SPARE_COLOURS = 8
@@ -43,7 +44,7 @@ def mask_layer_data(mask: Mask, name: str, over: tuple[layers.Image, Layout] | N
     settings = {
         "name": name,
         "metadata": tag.as_metadata(),
-        "opacity": MASK_OPACITY,
+        "opacity": _MASK_OPACITY,
         "colormap": colormap(mask.classes),
     }
     if over is None:
@@ -65,12 +66,21 @@ def transform_of(layer: layers.Layer) -> dict[str, Any]:
     return {name: getattr(layer, name) for name in names} | {"affine": layer.affine.affine_matrix}
 
 
-def colormap(classes: ClassTable) -> DirectLabelColormap:
-    """The next few numbers have colours too, for whoever picks one with napari's own controls."""
+def colormap(classes: ClassTable, hidden: Collection[int] = (), colour: str | None = None) -> DirectLabelColormap:
+    """Each class's own colour, or one `colour` for all.
+
+    The next few numbers have colours too, for whoever picks one with napari's own controls.
+    """
     highest = min(max((entry.value for entry in classes), default=0), np.iinfo(np.uint8).max)
     colours: dict[int | None, str] = {value: default_colour(value) for value in range(1, highest + _SPARE_COLOURS + 1)}
-    colours |= {entry.value: entry.colour for entry in classes}
-    return DirectLabelColormap(color_dict={None: "white", 0: "transparent", **colours})
+    colours |= {entry.value: colour or entry.colour for entry in classes}
+    colours |= dict.fromkeys([0, *hidden], "transparent")
+    colours[None] = "white"
+    return DirectLabelColormap(color_dict=colours)
+
+
+def one_colour(colour: str) -> DirectLabelColormap:
+    return DirectLabelColormap(color_dict={None: colour, 0: "transparent"})
 
 
 def can_show(layer: layers.Layer, data: LayerData) -> bool:
@@ -95,7 +105,7 @@ def apply_settings(layer: layers.Layer, settings: dict[str, Any]) -> None:
 def _is_set(layer: layers.Layer, name: str, value: Any) -> bool:
     current = getattr(layer, name)
     if name == "colormap":
-        return _same_colours(current, value)
+        return current is value or _same_colours(current, value)
     return name != "metadata" and np.array_equal(current.affine_matrix if name == "affine" else current, value)
 
 

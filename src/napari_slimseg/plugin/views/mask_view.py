@@ -10,23 +10,26 @@ from numpy.typing import ArrayLike
 from napari_slimseg.images.boxes import Box
 from napari_slimseg.plugin.napari_adapter import Labels
 from napari_slimseg.plugin.views.layers import apply_settings, colormap
-from napari_slimseg.plugin.views.layouts import Layout
 from napari_slimseg.plugin.views.links import Links
+from napari_slimseg.plugin.views.slicing import Slicer
 from napari_slimseg.plugin.views.tags import retag
 from napari_slimseg.workbench import Case, Workbench
 
 
 class MaskView:
-    """`layer` holds the case's labels already, in the order of `layout`. A case may have any number of these."""
+    """`layer` holds the case's labels already, in the order of the `slicer`'s layout. Its twins paint here too."""
 
-    def __init__(self, bench: Workbench, case: Case, layer: Labels, layout: Layout) -> None:
+    def __init__(self, bench: Workbench, case: Case, layer: Labels, slicer: Slicer) -> None:
         self.layer = layer
         self._bench = bench
         self._case = case
-        self._layout = layout
+        self._slicer = slicer
+        self._layout = slicer.layout
         self._labels = case.annotation.labels
         self._data = layer.data
-        self._shown_classes: object = None
+        self._named: object = None
+        self._coloured: object = None
+        self._colour: str | None = None
         self._links = links = Links()
         layer.set_painter(self)
         retag(layer, save=self._save)
@@ -43,6 +46,12 @@ class MaskView:
         self._links.close()
         self.layer.set_painter(None)
         retag(self.layer, save=None)
+
+    def dress(self, shading: str, colour: str | None) -> None:
+        """With a `colour`, all classes have that."""
+        self._colour = colour
+        apply_settings(self.layer, {"shading": shading})
+        self._show_classes()
 
     def cover(self, index: tuple[np.ndarray, ...], values: ArrayLike) -> None:
         indices = np.ravel_multi_index(self._layout.upright_index(index), self._labels.shape, "wrap")
@@ -77,22 +86,19 @@ class MaskView:
         if self._labels is not self._case.annotation.labels:  # A class needed a wider type.
             self._labels = self._case.annotation.labels
             self._put_array_back(self._layout.as_stored(self._labels))
-        elif box is not None and self._is_on_view(box):
+        elif box is not None and self._slicer.shows(box):
             self.layer.refresh(extent=False)
 
-    def _is_on_view(self, box: Box) -> bool:
-        if self._case.slice is None:
-            return True
-        axis, index = self._case.slice
-        return bool(box[axis].start <= index + 1 and index - 1 < box[axis].stop)
-
     def _show_classes(self) -> None:
-        annotation = self._case.annotation
-        retag(self.layer, geometry=annotation.image.geometry, classes=annotation.classes)
-        if annotation.classes != self._shown_classes:
-            self._shown_classes = annotation.classes
-            apply_settings(self.layer, {"colormap": colormap(annotation.classes)})
-            names = {0: "background"} | {entry.value: entry.name for entry in annotation.classes}
+        classes, viewing = self._case.annotation.classes, self._bench.viewing
+        retag(self.layer, geometry=self._case.image.geometry, classes=classes)
+        look = classes, viewing.hidden if self._case is self._bench.case else frozenset(), self._colour
+        if look != self._coloured:
+            self._coloured = look
+            apply_settings(self.layer, {"colormap": colormap(*look)})
+        if classes != self._named:
+            self._named = classes
+            names = {0: "background"} | {entry.value: entry.name for entry in classes}
             self.layer.features = {"index": list(names), "class": list(names.values())}
 
     def _show_selected(self) -> None:

@@ -1,41 +1,36 @@
-"""Layers that only illustrate the case in hand: doubt, where two models disagree, and a training run's preview."""
+"""Layers that only illustrate the case in hand: doubt, a second opinion, and a training run's preview."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
-from napari import layers
+from napari.utils import DirectLabelColormap
 
-from napari_slimseg.images import LabelClass, Mask
-from napari_slimseg.plugin.views.layers import apply_settings, can_show, colormap, refill, transform_of
+from napari_slimseg.images import Mask
+from napari_slimseg.plugin.napari_adapter import Labels
+from napari_slimseg.plugin.views.layers import can_show, colormap, one_colour, refill, transform_of
+from napari_slimseg.plugin.views.shading import HATCHED
 from napari_slimseg.plugin.views.tags import Tag
 from napari_slimseg.workbench import Case
 
 if TYPE_CHECKING:
     from napari_slimseg.plugin.views.stage import Stage
 
-_PIXELS_PER_OUTLINE_PIXEL = 800
-
-
-def outline_width(shape: tuple[int, ...]) -> int:
-    """A photo is shown shrunk, where an outline of one pixel would vanish."""
-    return 1 + max(shape[-2:]) // _PIXELS_PER_OUTLINE_PIXEL
+_STRONGEST_DOUBT_OPACITY = 0.8
 
 
 class Overlay:
     """It keeps its layer from one content to the next, since napari is slow to add and remove layers."""
 
-    def __init__(self, stage: "Stage", kind: str, **settings: object) -> None:
-        self.layer: layers.Layer | None = None
+    def __init__(self, stage: "Stage") -> None:
+        self.layer: Labels | None = None
         self._stage = stage
-        self._kind = kind
-        self._settings = settings
 
-    def show(self, upright: np.ndarray, **settings: object) -> None:
+    def show(self, upright: np.ndarray, name: str, colours: DirectLabelColormap, shading: str) -> None:
         stage, view = self._stage, self._stage.view
         if view is None:
             return
-        settings |= self._settings | transform_of(view.image_layer) | {"metadata": Tag(is_overlay=True).as_metadata()}
-        data = view.layout.as_stored(upright), settings, self._kind
+        settings = {"name": name, "colormap": colours, "opacity": 1, "metadata": Tag(is_overlay=True).as_metadata()}
+        data = view.layout.as_stored(upright), settings | transform_of(view.image_layer), "labels"
         with stage.rearranging():
             if self.layer is not None and self.layer in stage.viewer.layers and can_show(self.layer, data):
                 refill(self.layer, data)
@@ -43,8 +38,13 @@ class Overlay:
             else:
                 selected = [layer for layer in stage.viewer.layers.selection if layer is not self.layer]
                 self.remove()
-                self.layer = stage.viewer.add_layer(layers.Layer.create(*data))
+                self.layer = Labels(data[0], **data[1])
+                # Hatching lies under the mask, whose outlines it would break up.
+                stack = stage.viewer.layers
+                stack.insert(stack.index(view.image_layer) + 1 if shading == HATCHED else len(stack), self.layer)
                 stage.viewer.layers.selection = selected
+            self.layer.shading = shading
+        stage.column.follow_stage()
 
     def hide(self) -> None:
         if self.layer is not None:
@@ -52,33 +52,55 @@ class Overlay:
 
     def remove(self) -> None:
         layer, self.layer = self.layer, None
-        self._stage.remove([layer] if layer else [])
+        if layer is not None:
+            self._stage.remove([layer])
+            self._stage.column.follow_stage()
 
 
 class Overlays:
+    """`own_colour` is the one colour of the case's own mask, while it is being compared with another outline."""
+
     def __init__(self, stage: "Stage") -> None:
+        self.own_colour: str | None = None
+        self._stage = stage
         self._bench = bench = stage.bench
-        self._doubt = Overlay(
-            stage, "image", name="doubt", colormap="magenta", blending="additive", contrast_limits=(0, 255)
-        )
-        red = colormap((LabelClass(value=1, name="disagreement", colour="#ff2040"),))
-        self._disagreement = Overlay(stage, "labels", colormap=red)
-        self._preview = Overlay(stage, "labels", name="preview", opacity=1)
+        self._all = self._doubt, self._disagreement, self._outline, self._preview = [Overlay(stage) for _ in range(4)]
         bench.tools.doubt_changed.connect(self._show_doubt)
         bench.tools.disagreement_changed.connect(self._show_disagreement)
         bench.teaching.previewed.connect(self._show_preview)
         bench.teaching.changed.connect(self._end_preview)
-        bench.switched.connect(self._preview.hide)
+
+    @property
+    def layers(self) -> list[Labels]:
+        stack = self._stage.viewer.layers
+        return [overlay.layer for overlay in self._all if overlay.layer is not None and overlay.layer in stack]
+
+    def show_outline(self, labels: np.ndarray, colour: str, name: str, own_colour: str | None = None) -> None:
+        """Lay the borders of other upright labels over the case in hand, until another case is."""
+        self.own_colour = own_colour
+        self._outline.show(labels, name, one_colour(colour), self._stage.shading(filled=False))
+        self._stage.dress()
+
+    def hide_outline(self) -> None:
+        self.own_colour = None
+        self._outline.hide()
+        self._stage.dress()
+
+    def leave_case(self) -> None:
+        self.own_colour = None
+        self._outline.hide()
+        self._preview.hide()
 
     def remove_unless(self, ndim: int) -> None:
         """One of another dimension would give a photo a slider."""
-        for overlay in (self._doubt, self._disagreement, self._preview):
+        for overlay in self._all:
             if overlay.layer is not None and overlay.layer.ndim != ndim:
                 overlay.remove()
 
     def _show_doubt(self, doubt: np.ndarray | None) -> None:
         if doubt is not None:
-            self._doubt.show(doubt)
+            whites = {level: (1, 1, 1, _STRONGEST_DOUBT_OPACITY * level / 255) for level in range(256)}
+            self._doubt.show(doubt, "doubt", DirectLabelColormap(color_dict=whites | {None: (1, 1, 1, 1)}), HATCHED)
             return
         self._doubt.hide()
         self._bench.tasks.post(self._tidy_doubt)
@@ -89,7 +111,7 @@ class Overlays:
 
     def _show_disagreement(self, where: np.ndarray | None, title: str) -> None:
         if where is not None:
-            self._disagreement.show(where, name=title)
+            self._disagreement.show(where, title, one_colour("#ff2040"), HATCHED)
         elif self._disagreement.layer is not None:
             self._disagreement.hide()
             self._bench.tasks.post(self._disagreement.remove)  # napari may be in the middle of removing a layer.
@@ -98,9 +120,7 @@ class Overlays:
         if case is self._bench.case and self._bench.teaching.run:
             labels = np.zeros(case.image.shape, plane.labels.dtype)  # Untouched zeros take no memory.
             labels.reshape(-1, *plane.shape)[index] = plane.labels
-            self._preview.show(labels, colormap=colormap(plane.classes))
-            if self._preview.layer is not None:
-                apply_settings(self._preview.layer, {"contour": outline_width(plane.shape)})
+            self._preview.show(labels, "preview", colormap(plane.classes), self._stage.shading(filled=False))
 
     def _end_preview(self) -> None:
         if self._bench.teaching.run is None:

@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 
-import napari
 import numpy as np
 from napari import layers
+from napari.components import ViewerModel
 
 from napari_slimseg.images import Geometry
+from napari_slimseg.images.boxes import Box
 from napari_slimseg.plugin.views.layouts import Layout
 
 _FIT = 0.95
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Slicer:
     """For an image `layer` whose upright image has this `shape`."""
 
-    viewer: napari.Viewer
+    viewer: ViewerModel
     layer: layers.Image
     layout: Layout
     shape: tuple[int, ...]
@@ -30,6 +31,13 @@ class Slicer:
         further = self.upright_point(dims.point + np.eye(3)[dims.not_displayed[0]])
         axis = int(np.abs(further - here).argmax())
         return axis, int(np.clip(np.rint(here[axis]), 0, self.shape[axis] - 1))
+
+    def shows(self, box: Box) -> bool:
+        """Whether any of a box may be on view."""
+        if (shown := self.current()) is None:
+            return True
+        axis, index = shown
+        return bool(box[axis].start <= index + 1 and index - 1 < box[axis].stop)
 
     def go_to(self, axis: int, index: int) -> None:
         self.viewer.dims.point = self._world_point(axis, index)
@@ -61,14 +69,20 @@ class Slicer:
         return self.layer.data_to_world(point)
 
 
-def centre_on(viewer: napari.Viewer, layer: layers.Image) -> None:
-    """Fit one layer in the canvas. napari's own reset counts hidden layers too, or fails on a 2D one among 3D."""
+def centre_on(viewer: ViewerModel, layer: layers.Image) -> None:
+    """Go to the middle of a layer, and show all of it."""
     dims, (start, stop) = viewer.dims, layer.extent.world
     if layer.ndim == 2:
         dims.ndisplay = 2
         dims.order = tuple(range(dims.ndim))
     dims.point = (*dims.point[: -layer.ndim], *(start + stop) / 2)
+    fit(viewer, layer)
+
+
+def fit(viewer: ViewerModel, layer: layers.Image) -> None:
+    """Fit one layer in the canvas. napari's own reset counts hidden layers too, or fails on a 2D one among 3D."""
+    dims, (start, stop) = viewer.dims, layer.extent.world
     shown = [axis - dims.ndim for axis in dims.displayed]
     if dims.ndisplay == 2 and min(shown) >= -layer.ndim:
         viewer.scene.camera.center = (start + stop)[shown] / 2
-        viewer.scene.camera.zoom = _FIT * min(viewer.canvas.size / np.maximum((stop - start)[shown], 1))
+        viewer.scene.camera.zoom = _FIT * min(np.maximum(viewer.canvas.size, 1) / np.maximum((stop - start)[shown], 1))

@@ -10,15 +10,21 @@ from napari.utils.events import Event
 from psygnal import Signal
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.plugin.napari_adapter import Labels, remove_layer
+from napari_slimseg.images import Image
+from napari_slimseg.plugin.napari_adapter import Labels, canvas_widget, guard_removals
 from napari_slimseg.plugin.views.case_view import CaseView
-from napari_slimseg.plugin.views.layers import MASK_OPACITY, apply_settings, can_show, image_layer_data, refill
+from napari_slimseg.plugin.views.column import Column
+from napari_slimseg.plugin.views.layers import apply_settings, can_show, image_layer_data, refill
 from napari_slimseg.plugin.views.layouts import Layout, Turn, image_of, lies_on, mask_on, own_image
 from napari_slimseg.plugin.views.links import Links
 from napari_slimseg.plugin.views.orientation import show_orientation
-from napari_slimseg.plugin.views.overlay import Overlays, outline_width
-from napari_slimseg.plugin.views.slicing import centre_on
+from napari_slimseg.plugin.views.overlay import Overlays
+from napari_slimseg.plugin.views.planes import Planes
+from napari_slimseg.plugin.views.shading import outlined
+from napari_slimseg.plugin.views.sketches import Sketches
+from napari_slimseg.plugin.views.slicing import Slicer, centre_on
 from napari_slimseg.plugin.views.tags import image_layers, path_of, tag_of
+from napari_slimseg.plugin.views.windowing import Windowing
 from napari_slimseg.study.autosaves import LoneWork
 from napari_slimseg.workbench import Case, Workbench
 
@@ -30,6 +36,10 @@ class Stage:
     ----------
     image_layer
         The image in hand, which need not be a case yet.
+    is_rearranging
+        We are changing layers, which is not to be taken for the user's doing.
+    links
+        End with the window.
     changed
         The layers, or which of them is in hand, have changed.
     case_shown
@@ -44,23 +54,29 @@ class Stage:
         self.bench = bench
         self.views: dict[Case, CaseView] = {}
         self.image_layer: layers.Image | None = None
-        self.outlines = False
-        self._overlays = Overlays(self)
+        self.shows_crosshair = True
+        self.is_rearranging = False
+        self.links = links = Links()
         self._in_front: CaseView | None = None
         self._handed: tuple[layers.Image, Layout] | None = None
-        self._is_rearranging = False
-        self._links = links = Links()
+        guard_removals(viewer)
+        self.planes = Planes(self, links)
+        self.column = Column(self)
+        self.overlays = Overlays(self)
+        self.sketches = Sketches()
+        self.windowing = Windowing(self)
+        links.callback(self.column.shut_down)
+        links.connect(bench.viewing.changed, self.dress)
+        links.connect(viewer.dims.events.ndim, self.column.follow_stage)
         links.connect(bench.switched, self._sync)
         links.connect(bench.edited, self._add_mask_layer_if_due)
         links.connect(viewer.layers.events.removed, self._on_removed)
         links.connect(viewer.layers.events.inserted, self._on_inserted)
         links.connect(viewer.layers.selection.events.active, self.follow_selection)
-        for event in (viewer.dims.events.point, viewer.dims.events.order, viewer.dims.events.ndisplay):
-            links.connect(event, self._report)
         self.follow_selection()
 
     def close(self) -> None:
-        self._links.close()
+        self.links.close()
 
     @property
     def view(self) -> CaseView | None:
@@ -69,6 +85,20 @@ class Stage:
     @property
     def mask_layer(self) -> Labels | None:
         return self.view.mask.layer if self.view and self.view.mask else None
+
+    @property
+    def image(self) -> Image | None:
+        """What the image in hand is, if it is a case or one of our reader's."""
+        if self.view:
+            return self.view.case.image
+        return None if self.image_layer is None else own_image(self.image_layer)
+
+    @property
+    def slicer(self) -> Slicer | None:
+        if self.view:
+            return self.view.slicer
+        image = self.image
+        return None if image is None else Slicer(self.viewer, self.image_layer, Turn(image.shape), image.shape)
 
     def need_image(self) -> layers.Image:
         if self.image_layer is None:
@@ -91,7 +121,7 @@ class Stage:
         with self.rearranging():
             layer = (view.mask or view.add_mask_layer()).layer
             self.viewer.layers.selection.active = layer
-        self._dress()
+        self._announce()
         return layer
 
     def use_layer(self, layer: layers.Labels | None = None) -> None:
@@ -113,30 +143,33 @@ class Stage:
     def take_in_hand(self, layer: layers.Image) -> None:
         self.viewer.layers.selection.active = layer
 
-    def show_outlines(self, outlines: bool) -> None:
-        self.outlines = outlines
-        if layer := self.mask_layer:
-            contour = outline_width(layer.data.shape) if outlines else 0
-            if contour != layer.contour:
-                apply_settings(layer, {"contour": contour, "opacity": 1 if outlines else MASK_OPACITY})
+    def shading(self, *, filled: bool) -> str:
+        return outlined(filled=filled, pixel_ratio=canvas_widget(self.viewer).devicePixelRatioF())
+
+    def dress(self) -> None:
+        if self.view and self.view.mask:
+            self.view.mask.dress(self.shading(filled=self.bench.viewing.fills), self.overlays.own_colour)
+
+    def toggle_crosshair(self) -> None:
+        self.shows_crosshair = not self.shows_crosshair
+        self.planes.changed.emit()
 
     def remove(self, doomed: Sequence[layers.Layer]) -> None:
         with self.rearranging():
             for layer in doomed:
                 if layer in self.viewer.layers:
-                    remove_layer(self.viewer, layer)
+                    self.viewer.layers.remove(layer)
 
     @contextmanager
     def rearranging(self) -> Iterator[None]:
-        """Change layers without taking that for the user's doing."""
-        was_rearranging, self._is_rearranging = self._is_rearranging, True
+        was_rearranging, self.is_rearranging = self.is_rearranging, True
         try:
             yield
         finally:
-            self._is_rearranging = was_rearranging
+            self.is_rearranging = was_rearranging
 
     def follow_selection(self) -> None:
-        if self._is_rearranging:
+        if self.is_rearranging:
             return
         active = self.viewer.layers.selection.active
         images = image_layers(self.viewer.layers)
@@ -152,7 +185,7 @@ class Stage:
             self.bench.put_down("photo" if layer is not None and layer.ndim == 2 else "scan")
             if layer is not None and own_image(layer):
                 self._show_only([layer])
-        self.changed.emit()
+        self._announce()
 
     def _sync(self) -> None:
         bench = self.bench
@@ -167,15 +200,23 @@ class Stage:
             view = self.view
             is_another = view is not self._in_front
             self._in_front = view
+            if is_another:
+                self.overlays.leave_case()
             if view is not None:
                 self.image_layer = view.image_layer
                 self._bring_forward(view, is_another=is_another)
         if self.image_layer not in self.viewer.layers:
             self.image_layer = None
-        self._report()
-        self._dress()
+        if is_another:
+            self.sketches.clear()
+        self._announce()
         if view is not None and is_another:
             self.case_shown.emit(view.case)
+
+    def _announce(self) -> None:
+        self.dress()
+        self.planes.follow_stage()
+        self.column.follow_stage()
         self.changed.emit()
 
     def _goes_with(self, view: CaseView) -> list[layers.Layer]:
@@ -189,7 +230,7 @@ class Stage:
             image_layer, layout = handed
         else:
             data, layout = image_layer_data(case.image, case.path), Turn(case.image.shape)
-            self._overlays.remove_unless(len(case.image.shape))
+            self.overlays.remove_unless(len(case.image.shape))
             image_layer = next((old for old in spare if isinstance(old, layers.Image) and can_show(old, data)), None)
             if image_layer is None:
                 self.remove(spare)
@@ -227,19 +268,10 @@ class Stage:
         for layer in [*ours, *shown]:
             apply_settings(layer, {"visible": layer in shown})
 
-    def _dress(self) -> None:
-        if self.outlines:
-            self.show_outlines(True)
-
-    def _report(self) -> None:
-        if not self._is_rearranging and (view := self.view):
-            view.report_slice()
-
     def _add_mask_layer_if_due(self) -> None:
         view = self.view
         if view and view.mask is None and view.case.annotation.classes:
             self.need_mask_layer()
-            self.changed.emit()
 
     def _is_others_labels(self, layer: layers.Layer) -> bool:
         is_ours = tag_of(layer).is_overlay or any(layer in view.layers for view in self.views.values())
@@ -262,7 +294,7 @@ class Stage:
             )
 
     def _on_removed(self, event: Event) -> None:
-        if self._is_rearranging:
+        if self.is_rearranging:
             return
         for view in list(self.views.values()):
             if event.value in view.layers:
