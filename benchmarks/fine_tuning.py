@@ -1,40 +1,36 @@
-"""A simulated user corrects slices or photos from the true masks, and fine-tunes as the Teach tab does.
+"""A simulated user corrects slices or photos from the true masks, and fine-tunes as the viewer does.
 
 python benchmarks/fine_tuning.py slices BTCV '*imagesTs*' --baselines
-python benchmarks/fine_tuning.py new-class BTCV '*imagesTs*'
-python benchmarks/fine_tuning.py new-camera ../shared/data/isic2017/val '*'
+python benchmarks/fine_tuning.py new-organs BTCV '*imagesTs*'
+python benchmarks/fine_tuning.py bone TCIA/report '*1006*' '*00001_2*'
+python benchmarks/fine_tuning.py study PHONE/val '*' --model FOLDER
 """
 
 import argparse
 import json
-import logging
-import os
 import tempfile
 import time
-from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 from common import labelled_cases, mean_dice, overlap
 from scipy import ndimage
+from teacher import five_slices, is_acceptable, own_store
 
 from napari_slimseg import load_model, segment
 from napari_slimseg.editing.operations import Structure, fill_between
-from napari_slimseg.images import Image, Mask, Photo
+from napari_slimseg.formats.datasets import find_cases
+from napari_slimseg.images import Image, Mask
 from napari_slimseg.models.model import Model
-from napari_slimseg.training.memory import keep_freed_memory
 from napari_slimseg.workbench import Case, Workbench
 from napari_slimseg.workbench.case import GLANCE_SECONDS
 
-AORTA, SPLEEN = 1, 7
-FRACTIONS = np.array([0.15, 0.35, 0.5, 0.65, 0.85])
-
-
-def five_slices(region: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """The slices to correct, counted from the feet among those that hold the region, and all the others."""
-    holding = np.flatnonzero(region.any((1, 2)))[::-1]
-    chosen = holding[(FRACTIONS * len(holding)).astype(int)].tolist()
-    return chosen, np.setdiff1d(range(len(region)), chosen)
+AORTA, LIVER = 1, 5
+NEW_ORGANS = {"spleen": 7, "left kidney": 3, "right kidney": 4}
+BONE_HU = 250
+STUDY, ROUND, LAST, POOR_IOU = 100, 20, 40, 0.7
 
 
 def opened(bench: Workbench, image: Image, model: Model) -> Case:
@@ -56,28 +52,19 @@ def correct(bench: Workbench, wanted: np.ndarray, slices: list[int]) -> None:
         bench.tools.confirm()
 
 
-def teach(args: argparse.Namespace, seconds: float) -> Model:
-    """Train on the open cases, and re-predict the one in hand with the new model whatever the verdict."""
+def teach(args: argparse.Namespace) -> Model:
+    """Press Train, and wait for what follows."""
     bench, teaching = args.bench, args.bench.teaching
-    teaching.settings = {"minutes": seconds / 60} | args.set
-    clicked, steps = time.perf_counter(), []
+    teaching.settings = args.set
+    teaching.warm_up()
+    bench.wait()
+    print(" ", teaching.describe_plan())
+    started, started_cpu = time.perf_counter(), time.process_time()
     teaching.train()
-    task = bench.tasks.find(teaching, "train")
-    while teaching.run:
-        time.sleep(0.02)
-        if hasattr(task.progress, "number"):
-            steps.append((task.progress.number, time.perf_counter() - clicked))
-        bench.tasks.deliver()
-    saved = time.perf_counter() - clicked
-    model = teaching.outcome.model
-    verdict = model.card.verdict and np.round(model.card.verdict.means, 3)
-    print(f"  {steps[-1][0]} steps, the first after {steps[0][1]:.1f} s, saved after {saved:.1f} s; verdict {verdict}")
     bench.wait()
-    started = time.perf_counter()
-    teaching.adopt()
-    bench.wait()
-    print(f"  re-predicted in {time.perf_counter() - started:.1f} s")
-    return model
+    spent = f"{time.perf_counter() - started:.0f} s, {time.process_time() - started_cpu:.0f} core-seconds"
+    print(f"  {spent}. {teaching.outcome.text}", flush=True)
+    return teaching.outcome.model
 
 
 def interpolated(image: Image, truth: np.ndarray, slices: list[int]) -> np.ndarray:
@@ -105,7 +92,8 @@ def forest(image: Image, truth: np.ndarray, slices: list[int]) -> np.ndarray:
     return labels.repeat(3, 1).repeat(3, 2)[:, : truth.shape[1], : truth.shape[2]]
 
 
-def slices(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
+def slices(args: argparse.Namespace) -> None:
+    cases = list(labelled_cases(args.dataset, *args.patterns))
     masks = [segment(image, args.model) for image, _ in cases]
     results, falls = {}, []
     for (image, truth), mask in zip(cases, masks, strict=True):
@@ -116,8 +104,10 @@ def slices(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
         known = [entry.value for entry in truth.classes]
         is_unknown = (truth.labels == 0) & ~np.isin(mask.labels, known)
         correct(args.bench, np.where(is_unknown, mask.labels, truth.labels), chosen)
-        model = teach(args, 20)
-        methods = {"as shipped": mask.labels, "fine-tuned": annotation.labels}
+        model = teach(args)
+        args.bench.teaching.adopt()
+        args.bench.wait()
+        methods = {"as shipped": mask.labels, "saved model": segment(image, model).labels, "viewer": annotation.labels}
         if args.baselines:
             methods |= {
                 "interpolation": interpolated(image, truth.labels, chosen),
@@ -138,68 +128,86 @@ def slices(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
     print(f"Dice on the other scans falls by {np.mean(falls):.3f}")
 
 
-def new_class(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
-    scores = []
-    for image, truth in cases:
-        print(image.name)
-        spleen = truth.labels == SPLEEN
-        chosen, rest = five_slices(spleen)
-        annotation = opened(args.bench, image, args.model).annotation
-        before = annotation.labels > 0
-        args.bench.classes.add("spleen")
-        value = args.bench.classes.value
-        correct(args.bench, np.where(spleen, np.uint8(value), annotation.labels), chosen)
-        teach(args, 60)
-        liver = (annotation.labels > 0) & (annotation.labels != value)
-        scores.append(
-            [
-                overlap(annotation.labels[rest] == value, spleen[rest])[0],
-                *(overlap(one, truth.labels == 5)[0] for one in (before, liver)),
-            ]
-        )
+def teach_classes(args: argparse.Namespace, image: Image, regions: dict[str, np.ndarray]) -> Model:
+    """Add some classes, and draw them on five slices."""
+    print(image.name)
+    wanted = opened(args.bench, image, args.model).annotation.labels.copy()
+    for name, region in regions.items():
+        args.bench.classes.add(name)
+        wanted[region] = args.bench.classes.value
+    correct(args.bench, wanted, five_slices(np.any(list(regions.values()), 0))[0])
+    return teach(args)
+
+
+def dice_by_name(mask: Mask, regions: dict[str, np.ndarray]) -> list[float]:
+    values = {entry.name: entry.value for entry in mask.classes}
+    return [overlap(mask.labels == values[name], region)[0] for name, region in regions.items()]
+
+
+def new_organs(args: argparse.Namespace) -> None:
+    cases = list(labelled_cases(args.dataset, *args.patterns))
+    scored, scores = NEW_ORGANS | {"liver": LIVER}, []
+    for image, truth in cases[: args.taught]:
+        model = teach_classes(args, image, {name: truth.labels == value for name, value in NEW_ORGANS.items()})
+        scores += [
+            dice_by_name(segment(other, model), {name: true.labels == value for name, value in scored.items()})
+            for other, true in cases
+            if other is not image
+        ]
     print(
-        "Dice of the spleen on the other slices, and of the liver before and after:",
-        np.round(scores, 3),
-        np.mean(scores, 0).round(3),
-        sep="\n",
+        f"Dice on the other scans, of {', '.join(scored)}:", np.round(scores, 3), np.mean(scores, 0).round(3), sep="\n"
     )
 
 
-def through_new_camera(photo: Photo, seed: int) -> Photo:
-    """Cold, flat light that falls off to one side, with a grid in the lens and a noisy sensor."""
-    y, x = np.mgrid[0 : 1 : photo.shape[0] * 1j, 0 : 1 : photo.shape[1] * 1j]
-    mixed = photo.pixels / 255 @ np.array([[0.35, 0.25, 0.15], [0.1, 0.35, 0.2], [0.05, 0.1, 0.55]])
-    light = (1.05 - 0.6 * x**2 - 0.25 * y) * (1 - 0.3 * ((x * 8 % 1 < 0.06) | (y * 6 % 1 < 0.06)))
-    noise = np.random.default_rng(seed).normal(0, 0.02, mixed.shape)
-    return replace(photo, pixels=((0.12 + mixed * light[..., None] + noise).clip(0, 1) * 255).astype(np.uint8))
+def bone(args: argparse.Namespace) -> None:
+    """The first pattern is for the scan to teach on."""
+    sources = [case.image for case in find_cases(args.dataset)[0]]
+    first, *others = (next(one for one in sources if fnmatch(str(one.path), pattern)) for pattern in args.patterns)
+    image = first.open()
+    model = teach_classes(args, image, {"bone": image.voxels > BONE_HU})
+    for source in others:
+        other = source.open()
+        (dice,) = dice_by_name(segment(other, model, force=True), {"bone": other.voxels > BONE_HU})
+        print(f"Dice on {source.path.name}: {dice:.3f}")
 
 
-def new_camera(args: argparse.Namespace, cases: list[tuple[Image, Mask]]) -> None:
-    order = np.random.default_rng(0).permutation(len(cases))
-    usual = [cases[index] for index in order]
-    altered = [(through_new_camera(photo, seed), truth) for seed, (photo, truth) in enumerate(usual)]
-
-    def iou(model: Model, photos: list[tuple[Image, Mask]]) -> float:
-        return np.mean([overlap(segment(photo, model).labels > 0, truth.labels > 0)[1] for photo, truth in photos[20:]])
-
-    bench = args.bench
-    bench.choose_models([args.model], "photo")
-    for photo, truth in altered[:20]:
-        bench.files.use_mask(bench.add_image(photo), truth)
-        time.sleep(GLANCE_SECONDS)
-        bench.tools.confirm_whole()
-    before = iou(args.model, usual)
-    shifted = iou(args.model, altered)
-    after = iou(teach(args, 60), altered)
-    won_back = (after - shifted) / (before - shifted)
-    print(f"IoU {before:.3f}, on the new camera {shifted:.3f}, fine-tuned {after:.3f}: {won_back:.0%} won back")
+def study(args: argparse.Namespace) -> None:
+    """The user redraws what is not good enough and accepts the rest, and leaves adopting to the verdict."""
+    cases = list(labelled_cases(args.dataset, *args.patterns))
+    cases = {image.name: (image, truth.labels > 0) for image, truth in cases[:STUDY]}
+    bench, first_sight = args.bench, {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (photo, _) in cases.items():
+            PIL.Image.fromarray(photo.pixels).save(Path(folder, name).with_suffix(".png"))
+        bench.choose_models([args.model], "photo")
+        bench.open_study(Path(folder))
+        bench.wait()
+        for done, name in enumerate(list(bench.review.study.entries), 1):
+            bench.review.go_to(name)
+            bench.wait()
+            labels, true = bench.case.annotation.labels, cases[bench.case.image.name][1]
+            first_sight[bench.case.image.name] = overlap(labels > 0, true)[1]
+            if not is_acceptable(labels > 0, true):
+                bench.case.overwrite(true)
+            time.sleep(GLANCE_SECONDS)
+            bench.case.objection = ""
+            bench.tools.confirm_whole()
+            if done % ROUND == 0 and done < STUDY:
+                teach(args)
+        bench.review.close()
+        bench.wait()
+    last = list(first_sight)[-LAST:]
+    untaught = [overlap(segment(cases[name][0], args.model, force=True).labels > 0, cases[name][1])[1] for name in last]
+    for title, scores in (("without teaching", untaught), ("with teaching", [first_sight[name] for name in last])):
+        print(f"The last {LAST} {title}: IoU {np.mean(scores):.3f}, {np.less(scores, POOR_IOU).sum()} under {POOR_IOU}")
 
 
 def main() -> None:
     scenarios = {
         "slices": (slices, "ct-organs-d2mlp"),
-        "new-class": (new_class, "ct-liver-d2mlp"),
-        "new-camera": (new_camera, "skin-nmode"),
+        "new-organs": (new_organs, "ct-liver-d2mlp"),
+        "bone": (bone, "ct-organs-d2mlp"),
+        "study": (study, "skin-nmode"),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenario", choices=scenarios)
@@ -208,16 +216,13 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--set", type=json.loads, default={}, help="changes to the recipe, as JSON")
     parser.add_argument("--baselines", action="store_true")
+    parser.add_argument("--taught", type=int, help="for new-organs: teach on so many of the scans, in turn")
     args = parser.parse_args()
     scenario, usual_model = scenarios[args.scenario]
     args.model = load_model(args.model or usual_model)
-    logging.disable(logging.WARNING)
-    keep_freed_memory()
-    with tempfile.TemporaryDirectory() as os.environ["XDG_DATA_HOME"]:
+    with own_store():
         args.bench = Workbench()
-        args.bench.teaching.warm_up()
-        args.bench.wait()
-        scenario(args, list(labelled_cases(args.dataset, *args.patterns)))
+        scenario(args)
         args.bench.close()
 
 

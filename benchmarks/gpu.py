@@ -48,10 +48,10 @@ SEGMENTING = """
 """
 TEACHING = """
     training.training_set.make_example training.training_set.plan_cleanup training.job.save_unfinished
-    training.job.second_stage training.job._starting_network training.loop.Run.__init__ training.loop.Run._record
+    training.job.second_stage training.job.starting_network training.loop.Run.__init__ training.loop.Run._record
     training.loop.Run._step training.loop.Run._draw training.loop.augment training.loop.Run._forward
     training.loop.through_refiner training.loop.supervised_loss training.loop.Run.validate training.loop.Run.weights
-    models.model.Model.write
+    training.baseline._segmented models.model.Model.write_weights training.verdict.clean_up
 """
 
 

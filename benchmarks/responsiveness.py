@@ -149,7 +149,7 @@ def main() -> None:
         teach = window.dock.teach
         window.dock.show_tab(teach)
         window.rest()
-        window.timed("train for 20 s", teach.train.native.click, window.idle)
+        window.timed("train", teach.train.native.click, window.idle)
         window.viewer.close()
 
 

@@ -7,6 +7,7 @@ from .api.segmenting import segment as segment
 from .api.studies import export_study as export_study
 from .api.studies import measure_study as measure_study
 from .api.teaching import fine_tune as fine_tune
+from .api.teaching import train as train
 from .errors import SlimSegError as SlimSegError
 from .errors import UnsuitableImageError as UnsuitableImageError
 from .formats import open_image as open_image

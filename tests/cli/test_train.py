@@ -20,7 +20,27 @@ def test_models(slimseg):
     rows = {row["name"]: row for row in rows_of(slimseg("models", "--csv")[1])}
     assert rows["ct-liver-d2mlp"]["classes"] == "1 liver, 2 liver tumour"
     assert rows["skin-nmode"]["score"].startswith("IoU 0.")
+    assert (rows["ct-prompt-nmode"]["task"], rows["ct-prompt-nmode"]["for"]) == ("prompt", "scan")
+    assert all(row["terms"] and row["known failures"] for row in rows.values())
+    assert "Known failures:" in slimseg("models")[1]
     assert "ege-unet-multistep" in slimseg("models", "--architectures")[1]
+
+
+def test_a_model_is_imported_renamed_and_deleted(slimseg, user_folder, tmp_path):
+    def own():
+        return [row["name"] for row in rows_of(slimseg("models", "--csv")[1]) if str(user_folder) in row["folder"]]
+
+    assert slimseg("models", "import", load_model("skin-nmode").folder)[0] == 0
+    assert own() == ["skin-nmode-2"]
+    assert load_model("skin-nmode-2").graph.exists()
+    assert "not a SlimSeg model" in slimseg("models", "import", tmp_path)[2]
+    for taken in ("skin-d2mlp", "ct-prompt-nmode", "../up", " "):
+        assert "taken or cannot be" in slimseg("models", "rename", "skin-nmode-2", taken)[2]
+    slimseg("models", "rename", "skin-nmode-2", "my moles")
+    assert own() == ["my moles"]
+    assert "not in your store" in slimseg("models", "delete", "skin-nmode", "--yes")[2]
+    slimseg("models", "delete", "my moles", "--yes")
+    assert own() == []
 
 
 def test_train_then_segment_with_the_result(photo_folder, tmp_path, slimseg):
@@ -50,7 +70,7 @@ def test_fine_tune_on_an_nnunet_folder_with_an_ignore_label(tmp_path, ct_mask, s
         "train", tmp_path, "-o", tmp_path / "tuned", "--from", "ct-organs-d2mlp", "--minutes", 0.02
     )
     assert status == 0
-    assert "Dice on 1 of 5 slices of one scan" in output
+    assert "Judged on 1 of 5 slices of one scan" in output
     assert load_model(tmp_path / "tuned").card.classes == ct_mask.classes
 
 

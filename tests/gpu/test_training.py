@@ -42,16 +42,14 @@ def test_a_new_model_learns_with_every_augmentation(gpu, photo_case, tmp_path):
 def test_a_two_stage_model_is_taught_one_class_with_a_verdict_and_a_preview(gpu, ct, ct_mask, tmp_path):
     scan = upright_scan(ct.voxels[14:22], (3, 3, 3))
     lesson = Mask(ct_mask.labels[14:22] == 5, class_table({1: "liver"}), scan.geometry)
-    request = Request.of(
-        load_model("ct-organs-d2mlp"), "scan", device=gpu, steps=2, batch=2, artefacts=0.5, decoys=0.5, held_back_for=1
-    )
+    request = Request.of(load_model("ct-organs-d2mlp"), "scan", device=gpu, steps=2, batch=2, artefacts=0.5, decoys=0.5)
     previews = []
 
     def watch(step):
         if isinstance(step, loop.Step):
             previews.append(step.run.preview(scan, 4))
 
-    assert trained(request, (scan, lesson), watch=watch).card.verdict.after["liver"] > 0.8
+    assert trained(request, (scan, lesson), watch=watch).card.verdict.held_back.startswith("1 of 8 slices")
     assert dice(previews[-1] == 5, lesson.labels[4] == 1) > 0.8
 
 

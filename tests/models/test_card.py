@@ -74,11 +74,3 @@ def test_a_card_that_cannot_be_followed_is_refused(tmp_path, changes, cause):
     (folder / "card.json").write_text(json.dumps(shipped.card.model_dump() | changes))
     with pytest.raises(SlimSegError, match=cause):
         load_model(folder)
-
-
-def test_a_run_from_the_liver_model_is_planned_on_the_grid_that_version_1_had():
-    grid = CardVersion1.of(load_model("ct-liver-d2mlp").card).model_dump()["grid"]
-    assert grid == {
-        "kind": "scan", "size": (160, 192), "pixel_mm": 2, "slice_mm": 3, "context_mm": (-15, -5, 0, 5, 15),
-        "window": (-40, 160),
-    }  # fmt: skip

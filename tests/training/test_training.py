@@ -1,31 +1,34 @@
+import csv
 import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from helpers import ball, dice, upright_scan
 from torch.nn import functional
 
-from napari_slimseg import Mask, SlimSegError, fine_tune, load_model, segment
+from napari_slimseg import Mask, SlimSegError, fine_tune, load_model, segment, train
 from napari_slimseg.images import Photo
 from napari_slimseg.images.classes import class_table
 from napari_slimseg.jobs import finish
 from napari_slimseg.models.grid import PhotoGrid
 from napari_slimseg.models.store import installed_models
+from napari_slimseg.networks import build_network
 from napari_slimseg.networks.architectures import ARCHITECTURES
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.training import loop
 from napari_slimseg.training.augment import augment
 from napari_slimseg.training.examples import UNKNOWN, draw_batch, make_example
+from napari_slimseg.training.freezing import freeze_stages
 from napari_slimseg.training.job import training
 from napari_slimseg.training.losses import IGNORED, only_annotated, supervised_loss
 from napari_slimseg.training.optimisers import learning_rate
 from napari_slimseg.training.protocols import held_out_sets
 from napari_slimseg.training.recipes import RECIPES
 from napari_slimseg.training.request import Request
-from napari_slimseg.training.validation import validation_split
 
 pytestmark = pytest.mark.usefixtures("no_export")
 
@@ -106,26 +109,22 @@ def test_a_copied_lesion_is_dark_where_it_is_labelled():
     assert dice(changed[:, 1].numpy() < 0.5, targets.numpy() == 1) > 0.97
 
 
-def test_what_is_held_back(ct, ct_mask):
-    def example(slices):
-        return make_example(ct, only_slices(ct_mask, slices), ORGAN_GRID)
-
-    one = validation_split([example([2, 8, 14, 20, 26])], None, "scan")
-    assert (list(one.validation[0].packed), list(one.training[0].packed)) == ([14], [2, 8, 20, 26])
-    assert "slices of one scan" in one.description
-    poor, rich = example([2]), example([2, 8])
-    assert validation_split([rich, poor], None, "scan").validation == [poor]
-    assert not validation_split([rich], None, "scan").validation
-
-
-def test_stopping_keeps_the_best_weights(cases, tmp_path):
+def test_stopping_keeps_what_is_learned_and_says_that_it_was_too_short(cases, tmp_path):
     request = Request(
         load_model("skin-nmode"), RECIPES["photo-fine-tune"].changed(minutes=None, steps=1000, batch=2), tmp_path / "a"
     )
     steps = []
-    model = finish(training(request, cases), lambda step: (steps.append(step), len(steps) > 8 and request.stop.set()))
-    assert steps[-1].number == 3
-    assert model.card.verdict.after["lesion"] > 0.8
+
+    def watch(step):
+        if isinstance(step, loop.Step):
+            steps.append(step.number)
+            if step.number == 3:
+                request.stop.set()
+
+    model = finish(training(request, cases), watch)
+    assert steps == [1, 2, 3]
+    assert json.loads((model.folder / "run.json").read_text())["validation_dice"]["lesion"] > 0.8
+    assert "too short" in str(model.card.verdict)
 
 
 def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
@@ -138,7 +137,7 @@ def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
 
     wanted = np.where(isotropic_dilation(first == 7, 9, (30, 3, 3)) & (first == 0), 7, first)
     mask = only_slices(Mask(wanted, parent.card.classes, ct.geometry), [3, 8, 13, 18, 23])
-    request = Request(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=60), tmp_path / "tuned")
+    request = Request(parent, RECIPES["ct-fine-tune"].adjusted(steps=50), tmp_path / "tuned")
     model = finish(training(request, [lambda: (ct, mask)]))
     verdict = model.card.verdict
     assert verdict.after["spleen"] > verdict.before["spleen"] + 0.08
@@ -147,10 +146,10 @@ def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
     assert (parent.folder / "weights.safetensors").read_bytes() == shipped
 
 
-def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask, tmp_path):
+def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask):
     parent = load_model("ct-liver-d2mlp")
     spleen = Mask((ct_mask.labels == 7).astype(np.uint8), class_table({1: "spleen"}), ct.geometry)
-    request = Request(parent, RECIPES["ct-fine-tune"].changed(minutes=None, steps=100), tmp_path / "tuned")
+    request = Request.of(parent, "scan", steps=80)
     model = finish(training(request, [lambda: (ct, only_slices(spleen, [3, 8, 13, 18, 23]))]))
     assert [(entry.value, entry.name) for entry in model.card.classes] == [
         (1, "liver"),
@@ -158,15 +157,19 @@ def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask, tmp_pa
         (3, "spleen"),
     ]
     assert model.card.sketched == (3,)
+    assert json.loads((model.folder / "run.json").read_text())["recipe"] == json.loads(
+        RECIPES["ct-new-class"].changed(steps=80).model_dump_json()
+    )
     labels = segment(ct, model).labels
     assert dice(labels == 3, spleen.labels == 1) > 0.7
     assert dice(labels == 1, segment(ct, parent).labels == 1) > 0.85
 
 
-def test_fine_tune_puts_a_model_in_the_store_and_gives_no_verdict_on_one_photo(lesion, tmp_path):
+def test_fine_tune_puts_a_model_in_the_store_and_cannot_tell_from_one_photo(lesion, tmp_path):
     photo, truth = lesion
     model = fine_tune("skin-nmode", [(photo, Mask(truth.astype(np.uint8)))], seconds=0.5)
-    assert (model.name, model.card.verdict) == ("skin-nmode-tuned-1", None)
+    assert (model.name, model.card.verdict.finding) == ("skin-nmode-tuned-1", "cannot tell yet")
+    assert "accept a few more" in model.card.verdict.advice
     assert model in installed_models()
     assert dice(segment(photo, shutil.move(model.folder, tmp_path / "shared")).labels == 1, truth) > 0.85
 
@@ -222,3 +225,32 @@ def test_running_out_of_memory_shrinks_the_batch(cases, tmp_path, monkeypatch, c
     model = finish(training(Request(ARCHITECTURES["unext-s"], TINY, tmp_path / "a"), cases))
     assert "batches of 2" in caplog.text
     assert json.loads((model.folder / "card.json").read_text())["format_version"] == 2
+
+
+def test_train_takes_settings_reports_its_progress_and_leaves_a_record_without_names(photo_folder, tmp_path):
+    seen = []
+    settings = {"architecture": "unext-s", "size": (32, 32), "batch": 4}
+    model = train(photo_folder, steps=10, settings=settings, progress=seen.append, output=tmp_path / "a")
+    steps = [step for step in seen if step.stage == "Training"]
+    run = json.loads((model.folder / "run.json").read_text())
+    assert (run["steps"], run["recipe"]["batch"], len(steps)) == (10, 4, 10)
+    curves = list(csv.DictReader((model.folder / "curves.csv").read_text().splitlines()))
+    assert [float(row["loss"]) for row in curves] == pytest.approx([step.loss for step in steps], abs=1e-4)
+    assert max(float(row["validation_dice"]) for row in curves) == run["validation_dice"]["class 1"]
+    with PIL.Image.open(model.folder / "curves.png") as picture:
+        assert len(picture.getcolors(10_000)) > 3
+    for file in model.folder.iterdir():
+        assert not any(secret.encode() in file.read_bytes() for secret in ("case0", str(tmp_path)))
+    with pytest.raises(SlimSegError, match="no setting that fine-tuning can change"):
+        fine_tune(model, photo_folder, settings={"size": (64, 64)})
+
+
+@pytest.mark.parametrize("name", ["d2mlp-compact", "nmode-compact", "unet-euler"])
+def test_more_frozen_stages_leave_less_to_train_but_never_nothing(name):
+    def trained(stages):
+        network = build_network(ARCHITECTURES[name], 3, 1, (32, 32))
+        freeze_stages(network, stages, torch.zeros(1, 3, 32, 32))
+        assert all(head.weight.requires_grad for head in network.heads().values())
+        return sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
+
+    assert trained(0) > trained(2) > trained(5)

@@ -1,25 +1,22 @@
 import json
 import shlex
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from napari_slimseg.analysis.tables import Row, to_csv
 from napari_slimseg.cli.terminal import Device, complain, printable, progress_bar, show_rows
-from napari_slimseg.errors import FileError, SlimSegError
+from napari_slimseg.errors import SlimSegError
 
 if TYPE_CHECKING:
     from napari_slimseg.analysis.scores import Summary
     from napari_slimseg.jobs import Job, Progress
     from napari_slimseg.models.model import Model
-    from napari_slimseg.training.examples import Case
 
-_STEPS_TO_AVERAGE = 50
-_GRID_SETTINGS = {"architecture", "size", "pixel_mm", "window", "full_range", "slice_mm", "context_mm"}
+_STEPS_TO_AVERAGE, _STEPS_TO_TIME = 50, 5
 
 
 def _list_settings(asked: bool) -> None:
@@ -45,7 +42,8 @@ def train(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The new model's folder.")],
     parent: Annotated[str | None, Option("--from", metavar="M", help="Fine-tune this model.")] = None,
     recipe: Annotated[str | None, Option(help="A named way to train. Default: the one for the images.")] = None,
-    minutes: Annotated[float | None, Option(help="How long to train.")] = None,
+    steps: Annotated[int | None, Option(help="How much to train. Default: the recipe's.")] = None,
+    minutes: Annotated[float | None, Option(help="How long to train, in place of --steps.")] = None,
     architecture: Annotated[str | None, Option(help="A network's name; see slimseg models --architectures.")] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe or network.")
@@ -59,29 +57,20 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train or fine-tune a model. Repeat the command to resume after an interruption."""
-    from napari_slimseg.models.store import load_model
-    from napari_slimseg.networks.architectures import Architecture, find_architecture
-    from napari_slimseg.training.recipes import Recipe, default_recipe, find_recipe
+    from napari_slimseg.study.lessons import lessons_in
     from napari_slimseg.training.request import Request
 
-    cases, kind = _cases_in(dataset)
-    changes = dict(map(_setting, settings or ())) | ({"architecture": architecture} if architecture else {})
-    of_recipe: dict[str, Any] = {key: changes.pop(key) for key in list(changes) if key in Recipe.model_fields}
-    if minutes is not None:
-        of_recipe = {"minutes": minutes} | of_recipe
-    base = find_recipe(recipe) if recipe else default_recipe(kind, fine_tuning=bool(parent))
-    if parent and (fixed := [*changes, *(of_recipe.keys() & _GRID_SETTINGS)]):
-        raise SlimSegError(f"{fixed[0]} is no setting that fine-tuning can change; leave out it or --from.")
-    start: Model | Architecture = (
-        load_model(parent) if parent else find_architecture(base.adjusted(**of_recipe).architecture).changed(**changes)
-    )
-    request = Request.of(start, kind, output=output, device=device, recipe=base, **of_recipe)
+    cases, kind = lessons_in(dataset)
+    given = {"steps": steps, "minutes": minutes, "architecture": architecture}
+    changes = {key: value for key, value in given.items() if value is not None} | dict(map(_setting, settings or ()))
+    request = Request.from_settings(_parent(parent, output) if parent else None, kind, recipe, changes, output, device)
 
     # Folders go by their last name only, since cards are shared and paths may name people.
     options = {
         "--from": parent and Path(parent).name,
         "--recipe": recipe,
         "--architecture": architecture,
+        "--steps": steps,
         "--minutes": minutes,
     }
     words = ["slimseg", "train", "DATASET", "-o", output.name]
@@ -100,24 +89,16 @@ def train(
         _report_runs(_watched(cross_validating(request, cases)), output)
 
 
-def _cases_in(folder: Path) -> tuple[list["Case"], str]:
-    """A study's reviewed cases, or else a data set's, and their kind. Opening a data set as a study changes nothing."""
-    from napari_slimseg.formats.datasets import read_dataset
-    from napari_slimseg.study.layout import Layout
-    from napari_slimseg.study.study import Study
+def _parent(name: str, output: Path) -> "Model":
+    """An interrupted run has its own copy, so it goes on although the model has been deleted since."""
+    from napari_slimseg.models.store import kept_parent, load_model
 
-    if Layout.find(folder):
-        study = Study.open(folder, create=False)
-        reviewed = study.reviewed()
-        is_data_set = not Layout(folder).exists() and any(case.masks for case in study.dataset.cases)
-        if is_data_set and reviewed:
-            complain(f"Note: The data set's own masks are used. For the reviewed ones, give {study.layout.folder}.")
-        elif not is_data_set:
-            if not reviewed:
-                raise FileError(folder, "has no reviewed case to learn from; accept some in slimseg view")
-            return [partial(study.lesson, entry.name) for entry in reviewed], str(reviewed[0].kind)
-    data = read_dataset(folder)
-    return [partial(data.open, case) for case in data.cases], data.cases[0].image.kind
+    try:
+        return load_model(name)
+    except SlimSegError:
+        if (kept := kept_parent(output, Path(name).name)).is_dir():
+            return load_model(kept)
+        raise
 
 
 def _setting(text: str) -> tuple[str, object]:
@@ -132,6 +113,7 @@ def _setting(text: str) -> tuple[str, object]:
 
 def _watched[T](job: "Job[T]") -> T:
     from napari_slimseg.jobs import finish
+    from napari_slimseg.training.budget import duration_text
     from napari_slimseg.training.loop import Step
 
     losses: list[float] = []
@@ -143,7 +125,9 @@ def _watched[T](job: "Job[T]") -> T:
                 return
             losses.append(progress.loss)
             status = f"step {progress.number}, loss {fmean(losses[-_STEPS_TO_AVERAGE:]):.3f}"
-            show(f"{status}, {progress.seconds_left / 60:.1f} min left", progress.done)
+            show(f"{status}, {duration_text(progress.seconds_left)} left", progress.done)
+            if len(losses) == _STEPS_TO_TIME and progress.run.ranks.leads:
+                complain(f"Training will take about {duration_text(progress.seconds_left)} here.")
             if progress.score is not None and progress.run.ranks.leads:
                 complain(f"{progress.done:.0%}: {status}, validation Dice {progress.score:.3f}")
 
@@ -152,14 +136,14 @@ def _watched[T](job: "Job[T]") -> T:
 
 def _report_model(model: "Model") -> None:
     if verdict := model.card.verdict:
-        print(f"Dice on {verdict.held_back}:")
-        show_rows(
-            [{"class": name, "before": old, "after": verdict.after[name]} for name, old in verdict.before.items()],
-            csv=False,
-        )
-        print("The new model is better." if verdict.is_better else "The new model is WORSE than its parent.")
-    elif model.card.parent:
-        print("There is no verdict: too little was held back to judge by.")
+        if verdict.before:
+            rows: list[Row] = [
+                {"class": name, "before": old, "after": verdict.after[name]} for name, old in verdict.before.items()
+            ]
+            show_rows(rows, csv=False)
+        print(verdict)
+        if verdict.too_short:
+            print(printable(f"To go on, train again with --from {shlex.quote(str(model.folder))} and another -o."))
     print(printable(str(model.folder)))
 
 

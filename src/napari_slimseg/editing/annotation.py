@@ -13,7 +13,7 @@ from napari_slimseg.editing.label_map import LabelMap
 from napari_slimseg.editing.patch import Patch
 from napari_slimseg.editing.provenance import Provenance, Standing
 from napari_slimseg.editing.schema import SchemaKeeper
-from napari_slimseg.editing.snapshot import Snapshot
+from napari_slimseg.editing.snapshot import Lesson, Snapshot
 from napari_slimseg.editing.stroke import Stroke
 from napari_slimseg.images import Image, Mask, Scan
 from napari_slimseg.images.boxes import Box
@@ -111,7 +111,7 @@ class Annotation:
                 return copy
         return None
 
-    def lesson(self) -> Mask:
+    def lesson(self) -> Lesson:
         """See `Snapshot.lesson`."""
         return self.copy().lesson()
 

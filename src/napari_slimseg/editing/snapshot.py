@@ -7,7 +7,34 @@ import numpy as np
 from napari_slimseg.editing.patch import Patch
 from napari_slimseg.editing.provenance import Provenance, Standing
 from napari_slimseg.editing.schema import Schema
-from napari_slimseg.images import Mask
+from napari_slimseg.images import ClassTable, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson(Mask):
+    """A mask for training that knows how it came about.
+
+    Attributes
+    ----------
+    drawn
+        Where no model set the labels. None means everywhere.
+    makers
+        The names of the models whose results it took, latest last.
+    schema
+        Knows a model's classes again that the user has renamed.
+    patient
+        Equal for one patient's images, if it is known whose this is.
+    """
+
+    drawn: Patch | None = None
+    makers: tuple[str, ...] = ()
+    schema: Schema | None = None
+    patient: str = ""
+
+
+def as_named_in(mask: Mask, classes: ClassTable) -> ClassTable:
+    """A model's `classes`, under the names that the person who made a mask has given them."""
+    return mask.schema.as_renamed(classes) if isinstance(mask, Lesson) and mask.schema else classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +59,7 @@ class Snapshot:
         is_unedited = not self.provenance.values.size
         return replace(self.mask, made_by=", ".join(self.standing.models) if is_unedited else "")
 
-    def lesson(self) -> Mask:
+    def lesson(self) -> Lesson:
         """The mask for training. It vouches for strokes and what is confirmed, and names the classes looked at."""
         mask, box = self.mask, self.provenance.box
         known = self.looked_at.union(mask.values())
@@ -42,4 +69,7 @@ class Snapshot:
         vouched[box] |= self.provenance.values == Provenance.HAND.value
         vouched[box] &= self.provenance.values != Provenance.IGNORED.value
         classes = tuple(entry for entry in mask.classes if entry.value in known)
-        return Mask(mask.labels, classes, mask.geometry, None if vouched.all() else vouched)
+        makers = self.standing.models
+        drawn = Patch(box, self.provenance.values != Provenance.MODEL.value) if makers else None
+        partly = None if vouched.all() else vouched
+        return Lesson(mask.labels, classes, mask.geometry, partly, drawn=drawn, makers=makers, schema=self.schema)

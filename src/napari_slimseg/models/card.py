@@ -24,20 +24,59 @@ class Score(Settings):
     by_class: dict[str, float] = Field(default_factory=dict)
 
 
-class Verdict(Settings):
-    """Dice by class name of a model (`after`) and its parent (`before`), on `held_back` labels."""
+Finding = Literal["better", "worse", "cannot tell yet"]
 
-    held_back: str
-    before: dict[str, float] = Field(min_length=1)
-    after: dict[str, float] = Field(min_length=1)
+
+class Verdict(Settings):
+    """A fine-tuned model against what made the masks before it, on labels that neither has learned.
+
+    Attributes
+    ----------
+    held_back
+        What those labels were.
+    before, after
+        Dice by class name, where a person corrected or drew the class.
+    overall
+        The same over all classes, as the finding weighs them.
+    accepted, harmed
+        How many masks or slices held a class that was accepted as predicted, and in how many the model now strays.
+    advice
+        What would settle it.
+    too_short
+        The run ended while the model still had much to learn.
+    """
+
+    finding: Finding = "cannot tell yet"
+    held_back: str = ""
+    before: dict[str, float] = Field(default_factory=dict)
+    after: dict[str, float] = Field(default_factory=dict)
+    overall: tuple[float, float] | None = None
+    accepted: int = 0
+    harmed: int = 0
+    advice: str = ""
+    too_short: bool = False
 
     @property
-    def means(self) -> tuple[float, float]:
-        return fmean(self.before.values()), fmean(self.after.values())
+    def means(self) -> tuple[float, float] | None:
+        if self.overall is None and self.before and self.after:
+            return fmean(self.before.values()), fmean(self.after.values())
+        return self.overall
 
     @property
     def is_better(self) -> bool:
-        return self.means[1] > self.means[0]
+        return self.finding == "better"
+
+    def __str__(self) -> str:
+        sentences = [f"{self.finding.capitalize()}."]
+        if self.held_back:
+            sentences.append(f"Judged on {self.held_back}.")
+        if means := self.means:
+            sentences.append(f"Dice on the corrections: {means[0]:.3f} → {means[1]:.3f}.")
+        if self.harmed:
+            sentences.append(f"It strays from what was accepted as predicted in {self.harmed} of {self.accepted}.")
+        if self.too_short:
+            sentences.append("The run was too short.")
+        return " ".join([*sentences, self.advice]).strip()
 
 
 class IslandRule(Settings):
@@ -142,6 +181,10 @@ class Card(Settings):
         All that is done to the networks' result, in this order.
     scores
         The first is the headline.
+    ancestors
+        The names of the models before its `parent`, oldest first.
+    learned
+        Digests of the images and slices that it or an ancestor was trained on, so that none of them judges a child.
     priority
         Among the shipped models that suit an image, the highest is the default.
     """
@@ -156,6 +199,8 @@ class Card(Settings):
     posture: Posture | None = None
     cleanup: tuple[Rule, ...] = ()
     parent: str | None = None
+    ancestors: tuple[str, ...] = ()
+    learned: str = ""
     data: str = ""
     terms: str = ""
     command: str = ""
@@ -168,10 +213,14 @@ class Card(Settings):
     def headline(self) -> str:
         if self.scores:
             return f"{self.scores[0].metric} {self.scores[0].mean:.3f} on {self.scores[0].data}"
-        if self.verdict:
-            before, after = self.verdict.means
-            return f"Dice {after:.3f} on held-back labels, against {before:.3f} for {self.parent}"
-        return "not scored"
+        if self.verdict and (means := self.verdict.means):
+            return f"{self.verdict.finding}: Dice {means[0]:.3f} → {means[1]:.3f} on held-back corrections"
+        return self.verdict.finding if self.verdict else "not scored"
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        """The names of all the models that it descends from."""
+        return (*self.ancestors, self.parent) if self.parent else ()
 
     @property
     def sketched(self) -> tuple[int, ...]:

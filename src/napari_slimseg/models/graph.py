@@ -14,6 +14,13 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 
 
+def inherit_graphs(model: Model, parent: Model) -> None:
+    """Copy those of a parent's graphs that fit, as they do after fine-tuning on the same classes."""
+    for graph in model.graphs:
+        if (theirs := parent.folder / graph.name).exists():
+            write_bytes(graph, theirs.read_bytes())
+
+
 def exporting(model: Model, parent: Model | None = None) -> Job[None]:
     """Write the graph that a model lacks.
 
@@ -25,11 +32,10 @@ def exporting(model: Model, parent: Model | None = None) -> Job[None]:
     model
         A saved model.
     parent
-        A model whose graph is copied if it fits, as it does after fine-tuning on the same classes.
+        For `inherit_graphs`.
     """
-    for graph in model.graphs:
-        if parent and (theirs := parent.folder / graph.name).exists():
-            write_bytes(graph, theirs.read_bytes())
+    if parent:
+        inherit_graphs(model, parent)
     if all(graph.exists() for graph in model.graphs):
         return
     command = [sys.executable, "-P", "-m", "napari_slimseg.models.exporter", str(model.folder)]

@@ -1,5 +1,7 @@
 """Reading cards of every format version."""
 
+import json
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -37,6 +39,12 @@ def card_from(fields: Any) -> Card:
     if isinstance(fields, dict) and fields.get("format_version", 1) == 1:
         return CardVersion1.model_validate(fields).upgraded()
     return Card.model_validate(fields)
+
+
+def shipped_in_version_1(name: str) -> Card | None:
+    """The card that a shipped model had then, as far as a run took anything from it."""
+    cards = json.loads(Path(__file__).with_name("version_1_cards.json").read_text())
+    return card_from(cards[name]) if name in cards else None
 
 
 class CardVersion1(Settings):
@@ -80,7 +88,8 @@ class CardVersion1(Settings):
     def of(cls, card: Card) -> "CardVersion1":
         """The card that version 1 planned for the same run."""
         hosts = [rule.value for rule in card.cleanup if isinstance(rule, IslandRule) and rule.min_share]
-        shared: dict[str, Any] = _shared_fields(card) | {"grid": card.grid.model_dump(exclude={"least_body_mm"})}
+        grid = card.grid.model_dump(exclude={"least_body_mm"})
+        shared: dict[str, Any] = _shared_fields(card) | {"grid": grid, "limits": ""}
         return cls(
             **shared,
             classes=tuple(entry.changed(inside=None) for entry in card.classes),

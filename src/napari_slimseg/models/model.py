@@ -4,7 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -70,12 +70,31 @@ class ModelFolder[CardT: Settings](ABC):
         weights, refiner
             Those of the first stage and of any second, by name. Kernels are kept at half precision.
         """
+        self.write_weights(weights, refiner)
+        self.write_card()
+
+    def write_weights(self, weights: Mapping[str, np.ndarray], refiner: Mapping[str, np.ndarray] | None = None) -> None:
+        """The first half of `write`, after which this object runs although its folder is no model yet."""
         weights = {**weights, **{_REFINER + name: value for name, value in (refiner or {}).items()}}
         compact = {
             name: np.asarray(value, np.float16 if value.ndim > 1 else None, "C") for name, value in weights.items()
         }
         write_bytes(self.folder / WEIGHTS, safetensors.numpy.save(compact))
+
+    def write_card(self) -> None:
         write_bytes(self.folder / CARD, self.card.model_dump_json(indent=2).encode() + b"\n")
+
+    def copy_to(self, folder: Path) -> Self:
+        """Save it as `folder`, with its graphs and the card that it has in memory."""
+        for file in (self.folder / WEIGHTS, *self.folder.glob("*.onnx")):
+            try:
+                content = file.read_bytes()
+            except OSError as error:
+                raise FileError(file, f"could not be read ({error.strerror}); {_REMEDY}") from error
+            write_bytes(folder / file.name, content)
+        copy = replace(self, folder=folder.absolute())
+        copy.write_card()
+        return copy
 
     @property
     def name(self) -> str:

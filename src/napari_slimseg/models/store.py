@@ -2,23 +2,26 @@
 
 import logging
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import chain, count
 from os import PathLike
 from pathlib import Path
 
 from platformdirs import user_data_path
 
-from napari_slimseg.atomic import unwritable
+from napari_slimseg.atomic import unwritable, write_bytes
 from napari_slimseg.errors import FileError, SlimSegError
-from napari_slimseg.models.model import CARD, Model, PromptModel
+from napari_slimseg.models.model import CARD, WEIGHTS, Model, PromptModel
 from napari_slimseg.shipped import SHIPPED
 
 log = logging.getLogger(__name__)
 
 UNFINISHED, CHECKPOINT = "unfinished.safetensors", "checkpoint.safetensors"
-_LOCK = ".lock"
+RECORD = RUN, CURVES_CSV, CURVES_PNG = "run.json", "curves.csv", "curves.png"
+_PROMPTABLE = "promptable"
+_LOCK, _PARENT = ".lock", ".slimseg-parent"
 
 
 def user_folder() -> Path:
@@ -58,7 +61,11 @@ def default_model(kind: str) -> Model:
 
 def prompt_model(kind: str) -> PromptModel:
     """The shipped model that answers prompts in a "scan" or a "photo"."""
-    return PromptModel.read(SHIPPED / "promptable" / {"scan": "ct-prompt-nmode", "photo": "photo-prompt-nmode"}[kind])
+    return PromptModel.read(SHIPPED / _PROMPTABLE / {"scan": "ct-prompt-nmode", "photo": "photo-prompt-nmode"}[kind])
+
+
+def prompt_models() -> list[PromptModel]:
+    return [prompt_model(kind) for kind in ("scan", "photo")]
 
 
 def load_model(model: Model | str | PathLike[str]) -> Model:
@@ -87,6 +94,8 @@ def load_model(model: Model | str | PathLike[str]) -> Model:
     for folder in named:
         if (folder / CARD).exists():
             return Model.read(folder)
+    if named and (SHIPPED / _PROMPTABLE / model / CARD).exists():
+        raise SlimSegError(f"{model} answers clicks and boxes, and knows no classes; choose another model.")
     if Path(model).exists():
         return Model.read(Path(model))
     names = ", ".join(installed.name for installed in installed_models())
@@ -109,13 +118,65 @@ def folder_for_new_model(parent: str, name: str = "") -> Path:
         It does not exist yet.
     """
     if name := name.strip():
-        if not re.fullmatch(r"\w[\w +-]{0,80}", name) or (SHIPPED / name).exists() or (user_store() / name).exists():
+        if not re.fullmatch(r"\w[\w +-]{0,80}", name) or not _is_free(name):
             raise SlimSegError(
                 f"The name {name!r} is taken or cannot be a folder's; use a new one of letters and digits."
             )
         return user_store() / name
     line = re.sub(r"-tuned-\d+$", "", parent)
     return next(folder for number in count(1) if not (folder := user_store() / f"{line}-tuned-{number}").exists())
+
+
+def is_own(model: Model | PromptModel) -> bool:
+    """Whether it is in the user's store."""
+    return model.folder.parent == user_store().absolute()
+
+
+def rename_model(model: Model, name: str) -> Model:
+    """Rename one of the user's models. A study that uses it keeps its own copy, under the old name."""
+    _check_own(model)
+    folder = folder_for_new_model(model.name, name.strip() or model.name)
+    try:
+        return Model.read(model.folder.rename(folder))
+    except OSError as error:
+        raise unwritable(folder, error) from error
+
+
+def delete_model(model: Model) -> None:
+    """Delete one of the user's models. A study that uses it keeps its own copy."""
+    _check_own(model)
+    try:
+        if model.folder.is_symlink():
+            model.folder.unlink()
+        else:
+            shutil.rmtree(model.folder)
+    except OSError as error:
+        raise FileError(model.folder, f"could not be deleted ({error.strerror}); check its permissions") from error
+
+
+def import_model(source: Path, name: str = "") -> Model:
+    """Copy a model's folder into the user's store, with its record. Its own name gets a number if it is taken."""
+    model = Model.read(source.resolve())
+    model.weights()  # Refuses a damaged file.
+    if name:
+        folder = folder_for_new_model(model.name, name)
+    else:
+        names = chain([model.name], (f"{model.name}-{number}" for number in count(2)))
+        folder = user_store() / next(filter(_is_free, names))
+    for file in filter(Path.is_file, (model.folder / part for part in RECORD)):
+        write_bytes(folder / file.name, file.read_bytes())
+    return model.copy_to(folder)
+
+
+def _is_free(name: str) -> bool:
+    return not any((store / name).exists() for store in (SHIPPED, SHIPPED / _PROMPTABLE, user_store()))
+
+
+def _check_own(model: Model) -> None:
+    if not is_own(model):
+        raise SlimSegError(
+            f"{model.name} is not in your store of models, so it stays as it is; choose one of your own."
+        )
 
 
 @contextmanager
@@ -134,6 +195,11 @@ def holding_run(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def kept_parent(run: Path, name: str) -> Path:
+    """Where an unfinished run keeps its own copy of its parent, which an upgrade may replace and a user delete."""
+    return run / _PARENT / name
 
 
 def unfinished_runs() -> Iterator[Path]:
@@ -165,6 +231,9 @@ def discard_run(folder: Path) -> None:
     """
     with holding_run(folder):
         (folder / UNFINISHED).unlink(missing_ok=True)
+        if not (folder / CARD).exists():  # It may have been cut short while its weights were being judged.
+            for file in (folder / WEIGHTS, *folder.glob("graph-*.onnx"), *(folder / name for name in RECORD)):
+                file.unlink(missing_ok=True)
     forget_run(folder)
 
 
@@ -172,6 +241,7 @@ def forget_run(folder: Path) -> None:
     """Delete what a run keeps in order to resume, and its folder if nothing else is in it."""
     for name in (UNFINISHED, CHECKPOINT):
         (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / _PARENT, ignore_errors=True)
     with suppress(OSError):
         (folder / _LOCK).unlink(missing_ok=True)
         folder.rmdir()

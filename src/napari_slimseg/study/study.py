@@ -12,7 +12,6 @@ from napari_slimseg.editing.importing import imported
 from napari_slimseg.editing.provenance import Standing
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats.datasets import Case, Dataset, find_cases
-from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.image import Kind, unflipped
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.model import Model
@@ -370,11 +369,6 @@ class Study:
 
     def reviewed(self, kind: Kind | None = None) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.status in ACCEPTED and kind in (None, entry.kind)]
-
-    def lesson(self, name: str) -> tuple[Image, Mask]:
-        """A case for training."""
-        annotation = self.open_work(name).annotation
-        return annotation.image, annotation.lesson()
 
     def catching_up(self) -> Job[None]:
         """Rewrite the masks whose files name or number a class otherwise than the protocol does.

@@ -1,13 +1,16 @@
 """Labelled images on a model's grid, and batches drawn from them."""
 
+import hashlib
+import re
 import zlib
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from napari_slimseg.editing.snapshot import Lesson
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images import Image, Mask
+from napari_slimseg.images import Image, Mask, Scan
 from napari_slimseg.inference.refinement import Refined
 from napari_slimseg.models.grid import Axis, Grid, Placement, place
 
@@ -18,6 +21,8 @@ LABEL_ZOOM = 2
 # A scan may end anywhere. On each side, this share of samples has its context cut off within so many planes.
 _CUT_SHORT, _CUT_WITHIN = 0.08, 2
 _LEAST_WEIGHT = 1e-3
+_DIGEST_BYTES = 5
+_PATIENT = re.compile(r"(?<![a-z])(?:pat(?:ient)?|pt|sub(?:j|ject)?)[-_ ]?\d+", re.IGNORECASE)
 
 # Cases come as functions, so that only one is in memory at full size.
 Case = Callable[[], tuple[Image, Mask]]
@@ -39,6 +44,10 @@ class Example:
         The values of the classes that were looked for. What is labelled as background may be any other class.
     refined
         What the parent's second stage says of it, while a two-stage model is fine-tuned.
+    digest, patient
+        Equal for one image, whatever it is called, and for one patient's.
+    corrected
+        The slices in which somebody changed or drew something.
     """
 
     name: str
@@ -48,6 +57,9 @@ class Example:
     known: np.ndarray
     annotated: frozenset[int] = frozenset()
     refined: Refined | None = None
+    digest: str = ""
+    patient: str = ""
+    corrected: frozenset[int] = field(default_factory=frozenset)
 
     def position(self, index: int) -> float:
         return float(self.placement.slices.to_cells(np.array(index)))
@@ -63,8 +75,14 @@ class Example:
 
     def labels(self, index: int) -> np.ndarray:
         """Class values at `LABEL_ZOOM` times the grid's size; `UNKNOWN` where nobody vouched."""
-        labels = np.frombuffer(zlib.decompress(self.packed[index]), np.uint16)
-        return labels.reshape(LABEL_ZOOM * self.placement.rows.cells, -1)
+        return self.unpack(self.packed[index])
+
+    def unpack(self, packed: bytes) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(packed), np.uint16).reshape(LABEL_ZOOM * self.placement.rows.cells, -1)
+
+    def on_label_grid(self, plane: np.ndarray) -> np.ndarray:
+        """One of the image's slices at the size of `labels`."""
+        return _sampled(plane, (_nearest_pixels(self.placement.rows), _nearest_pixels(self.placement.columns)))
 
     def only(self, slices: Collection[int]) -> "Example":
         holding = {value: [index for index in held if index in slices] for value, held in self.holding.items()}
@@ -91,7 +109,6 @@ def make_example(image: Image, mask: Mask, grid: Grid) -> Example:
         raise SlimSegError(f"{image.name} has shape {image.shape}, but its mask {mask.labels.shape}; they must match.")
     placement = place(image, grid).detached()
     rows, columns = _nearest_pixels(placement.rows), _nearest_pixels(placement.columns)
-    outside = (rows < 0)[:, None] | (columns < 0)
     stacked = (-1, *image.shape[-2:])
     vouched = None if mask.vouched is None else mask.vouched.reshape(stacked)
     packed: dict[int, bytes] = {}
@@ -99,17 +116,52 @@ def make_example(image: Image, mask: Mask, grid: Grid) -> Example:
     known = np.zeros(placement.slices.length)
     for index, source in enumerate(mask.labels.reshape(stacked)):
         if vouched is None or vouched[index].all():
-            labels = source[rows][:, columns].astype(np.uint16, order="C")
-            labels[outside] = 0
+            labels = _sampled(source, (rows, columns))
         elif vouched[index].any():
             labels = _partial_labels(source, vouched[index], placement, (rows, columns))
         else:
             continue
         known[index] = (labels != UNKNOWN).mean()
-        packed[index] = zlib.compress(labels.tobytes(), 1)
+        packed[index] = pack(labels)
         for value in set(Mask(labels).values()) - {UNKNOWN}:
             holding.setdefault(value, []).append(index)
-    return Example(image.name, placement, packed, holding, known, frozenset(holding))
+    digest = image_digest(image)
+    return Example(
+        image.name, placement, packed, holding, known, frozenset(holding),
+        digest=digest, patient=_patient(image, mask) or digest, corrected=frozenset(packed) & _drawn_slices(mask),
+    )  # fmt: skip
+
+
+def pack(labels: np.ndarray) -> bytes:
+    return zlib.compress(labels.tobytes(), 1)
+
+
+def image_digest(image: Image) -> str:
+    """Too short to give the image away, and long enough to tell it from all others of a study."""
+    values = image.thinned() if isinstance(image, Scan) else image.pixels
+    return hashlib.blake2b(np.ascontiguousarray(values).data, digest_size=_DIGEST_BYTES).hexdigest()
+
+
+def _patient(image: Image, mask: Mask) -> str:
+    if named := _PATIENT.search(image.name):
+        return named[0].casefold()
+    return mask.patient if isinstance(mask, Lesson) else ""
+
+
+def _drawn_slices(mask: Mask) -> set[int]:
+    is_scan = mask.labels.ndim == 3
+    if not isinstance(mask, Lesson) or mask.drawn is None:
+        return set(range(len(mask.labels) if is_scan else 1))
+    if is_scan:
+        return set((np.flatnonzero(mask.drawn.values.any((1, 2))) + mask.drawn.box[0].start).tolist())
+    return {0} if mask.drawn.values.any() else set()
+
+
+def _sampled(plane: np.ndarray, nearest: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    rows, columns = nearest
+    labels = plane[rows][:, columns].astype(np.uint16, order="C")
+    labels[(rows < 0)[:, None] | (columns < 0)] = 0
+    return labels
 
 
 def _partial_labels(

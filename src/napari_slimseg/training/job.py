@@ -15,19 +15,26 @@ from napari_slimseg.inference.devices import on_device, resolve_device
 from napari_slimseg.inference.passes import second_stage
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.card import Card, Verdict
-from napari_slimseg.models.graph import exporting
+from napari_slimseg.models.graph import exporting, inherit_graphs
 from napari_slimseg.models.model import CARD, Model
-from napari_slimseg.models.store import CHECKPOINT, forget_run, holding_run
+from napari_slimseg.models.store import CHECKPOINT, UNFINISHED, forget_run, holding_run
 from napari_slimseg.networks.build import Segmenter, build_network
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.training.checkpoint import Checkpoint
 from napari_slimseg.training.examples import Case
 from napari_slimseg.training.loop import Run
+from napari_slimseg.training.migration import rejoining_command, rejoining_viewer
 from napari_slimseg.training.ranks import Ranks
+from napari_slimseg.training.recipes import BUDGETS, default_recipe
+from napari_slimseg.training.record import write_record
 from napari_slimseg.training.request import Request
-from napari_slimseg.training.training_set import TrainingSet, preparing
-from napari_slimseg.training.unfinished import load_unfinished, save_unfinished
-from napari_slimseg.training.validation import validation_split
+from napari_slimseg.training.training_set import TrainingSet, add_to_checksum, preparing
+from napari_slimseg.training.unfinished import load_unfinished, save_unfinished, what_was_asked
+from napari_slimseg.training.validation import Learned
+from napari_slimseg.training.verdict import LEARNED, comparing, judge
+
+# A run is too short if it got under this share of the usual steps, or its last third still gained this much Dice.
+_ENOUGH_STEPS, _STILL_RISING = 0.6, 0.05
 
 
 def training(request: Request, cases: Sequence[Case]) -> Job[Model]:
@@ -41,19 +48,21 @@ def training(request: Request, cases: Sequence[Case]) -> Job[Model]:
     request
         What to train.
     cases
-        Each gives an image and its mask; see `preparing`.
+        Each gives an image and its mask; see `reading`.
 
     Returns
     -------
     Model
-        The saved model, with its graph.
+        The saved model, with its graph and the record of its run.
     """
     _check_output(request.output)
-    training_set = yield from preparing(request, cases)
-    split = validation_split(training_set.examples, request.validate, training_set.card.grid.kind)
-    # Before anything is written, so that another run's folder stays as it is.
-    Checkpoint(request.output / CHECKPOINT, training_set.card, request.recipe, split).check()
-    return (yield from _running(request, training_set, keep=True))
+    asked = what_was_asked(request)
+    if (request.output / CHECKPOINT).exists():
+        request, training_set = yield from _rejoining(request, cases)
+    else:
+        training_set = yield from preparing(request, cases)
+        request = request.settled(training_set.card)
+    return (yield from _running(request, training_set, asked))
 
 
 def resuming(folder: Path, device: str = "auto", stop: threading.Event | None = None) -> Job[Model]:
@@ -66,26 +75,47 @@ def resuming(folder: Path, device: str = "auto", stop: threading.Event | None = 
     device
         "auto", "cpu", "cuda" or "mps".
     stop
-        Set it to end early and keep the best weights so far.
+        Set it to end early and keep what is learned.
 
     Returns
     -------
     Model
-        The saved model, with its graph.
+        As from `training`.
     """
-    request, training_set = load_unfinished(folder)
-    request = replace(request, device=device, stop=stop or request.stop)
-    return (yield from _running(request, training_set, keep=False))
+    run = load_unfinished(folder)
+    if run.asked is None:
+        request, training_set = yield from rejoining_viewer(run, folder, device)
+    else:
+        request, training_set = run.request(folder), run.training_set
+    request = replace(request.settled(training_set.card), device=device, stop=stop or request.stop)
+    return (yield from _running(request, training_set, run.asked or what_was_asked(request)))
 
 
-def _running(request: Request, training_set: TrainingSet, *, keep: bool) -> Job[Model]:
+def _rejoining(request: Request, cases: Sequence[Case]) -> Job[tuple[Request, TrainingSet]]:
+    """The run in the request's folder, with the request's budget. Another run's folder stays as it is."""
+    folder = request.output
+    if (folder / UNFINISHED).exists():
+        run, checksum = load_unfinished(folder), 0
+        for done, case in enumerate(cases):
+            yield Progress("Reading", done / len(cases))
+            checksum = add_to_checksum(checksum, *case())
+        if (run.asked, run.training_set.checksum) == (what_was_asked(request), checksum):
+            request = replace(request, start=run.request(folder).start).settled(run.training_set.card)
+            recipe = run.recipe.changed(**{key: getattr(request.recipe, key) for key in (*BUDGETS, "cuda_graph")})
+            return replace(request, recipe=recipe), run.training_set
+    elif rejoined := (yield from rejoining_command(request, cases)):
+        return rejoined
+    raise FileError(folder / CHECKPOINT, "is from a run with other data or settings; repeat that command, or delete it")
+
+
+def _running(request: Request, training_set: TrainingSet, asked: str) -> Job[Model]:
     leads = Ranks.join(resolve_device(request.device)).leads
     with _owning(request.output) if leads else nullcontext():
-        if leads and keep:
-            save_unfinished(request, training_set)
+        if leads:
+            save_unfinished(request, training_set, asked)
         model = yield from fitting(training_set, request)
     if leads:
-        yield from exporting(model, request.parent)
+        yield from exporting(model)
     return model
 
 
@@ -104,7 +134,7 @@ def _owning(folder: Path) -> Iterator[None]:
 
 
 def fitting(training_set: TrainingSet, request: Request) -> Job[Model]:
-    """The part of `training` that fits and saves the weights. If a GPU fails, the CPU goes on from the checkpoint.
+    """The part of `training` that fits, judges and saves. If a GPU fails, the CPU goes on from the checkpoint.
 
     Parameters
     ----------
@@ -116,10 +146,25 @@ def fitting(training_set: TrainingSet, request: Request) -> Job[Model]:
     Returns
     -------
     Model
-        The saved model, which has no graph yet.
+        The saved model, which has only those graphs that its parent's fit.
     """
     alone = Ranks.join(resolve_device(request.device)).count == 1
-    return (yield from on_device(request.device, partial(_fitting_on, training_set, request), fall_back=alone))
+    run = yield from on_device(request.device, partial(_fitting_on, training_set, request), fall_back=alone)
+    card, parent, split = training_set.card, request.parent, training_set.split
+    seen = split.training if run.recipe.held_back_for == 1 else split.everything
+    model = Model(request.output.absolute(), card.changed(learned=Learned(card.learned).together_with(seen)))
+    if run.ranks.leads:
+        model.write_weights(run.weights(), parent.refiner_weights() if parent else None)
+        if parent:
+            inherit_graphs(model, parent)
+            verdict = yield from _judging(model, parent, training_set, run)
+            model = replace(model, card=model.card.changed(verdict=verdict))
+        hardware = f"{run.ranks.device.type}, {str(run.precision).removeprefix('torch.')}"
+        write_record(model.folder, run.recipe, run.tally, model.card.verdict, hardware)
+        model.write_card()
+        (request.output / CHECKPOINT).unlink(missing_ok=True)
+    run.ranks.wait_for_all()
+    return model
 
 
 def _refining(training_set: TrainingSet, parent: Model, device: str) -> Job[TrainingSet]:
@@ -131,32 +176,40 @@ def _refining(training_set: TrainingSet, parent: Model, device: str) -> Job[Trai
     return replace(training_set, examples=examples)
 
 
-def _fitting_on(training_set: TrainingSet, request: Request, device: str) -> Job[Model]:
-    ranks = Ranks.join(device)
-    if request.parent and training_set.card.refinement:
-        training_set = yield from _refining(training_set, request.parent, device)
-    card, parent = training_set.card, request.parent
-    split = validation_split(training_set.examples, request.validate, card.grid.kind)
-    checkpoint = Checkpoint(request.output / CHECKPOINT, card, request.recipe, split)
-    network = _starting_network(request, card, checkpoint)
-    # Only a parent that knows every class is worth staying near.
-    stays_near = parent and len(parent.card.classes) == len(card.classes)
-    recipe = request.recipe if stays_near else request.recipe.changed(parent_share=0)
-    run = Run(network, card, recipe, split, ranks, checkpoint)
+def _fitting_on(training_set: TrainingSet, request: Request, device: str) -> Job[Run]:
+    card, parent, recipe = training_set.card, request.parent, request.recipe
+    if parent and card.refinement:
+        training_set = yield from _refining(training_set, parent, device)
+    checkpoint = Checkpoint(request.output / CHECKPOINT)
+    network = starting_network(request, card, pretrained=recipe.pretrained and not checkpoint.path.exists())
+    run = Run(network, card, recipe, training_set.split, Ranks.join(device), checkpoint)
     for step in run.steps():
         yield step
         if request.stop.is_set():
-            if run.validating:
+            if run.validating and step.score is None:
                 run.validate()
             break
-    tally = run.tally
-    verdict = Verdict(held_back=split.description, before=tally.before, after=tally.after) if tally.before else None
-    model = Model(request.output.absolute(), card.changed(verdict=verdict))
-    if ranks.leads:
-        model.write(run.weights(), parent.refiner_weights() if parent else None)
-        checkpoint.path.unlink(missing_ok=True)
-    ranks.wait_for_all()
-    return model
+    return run
+
+
+def _judging(model: Model, parent: Model, training_set: TrainingSet, run: Run) -> Job[Verdict]:
+    card, held_back = model.card, training_set.split.validation
+    if held_back and not training_set.baselines:
+        return Verdict(advice="The held-back labels were learned too; train with held_back_for=1 to get a verdict.")
+    comparisons = yield from comparing(
+        model, held_back, training_set.baselines, run.ranks.device.type, by_slice=training_set.is_split_by_slice
+    )
+    verdict = judge(comparisons, card, training_set.describe_held_back())
+    new_classes = card.classes[len(parent.card.classes) :]
+    usual = default_recipe(card.grid.kind, fine_tuning=True, new_class=bool(new_classes))
+    assert usual.steps
+    scores = [score for _, score in run.tally.scores] or [0]
+    too_short = (
+        run.tally.step * run.batch < _ENOUGH_STEPS * usual.steps * usual.batch
+        or scores[-1] - max(scores[: 2 * len(scores) // 3 + 1]) > _STILL_RISING
+        or any(verdict.after.get(entry.name, 1) < LEARNED for entry in new_classes)
+    )
+    return verdict.changed(too_short=too_short)
 
 
 def _check_output(output: Path) -> None:
@@ -170,19 +223,13 @@ def _check_output(output: Path) -> None:
         raise FileError(output, "cannot be written; choose another folder")
 
 
-def _starting_network(request: Request, card: Card, checkpoint: Checkpoint) -> Segmenter:
+def starting_network(request: Request, card: Card, *, pretrained: bool) -> Segmenter:
     if request.parent:
         network = request.parent.network()
         network.grow(len(card.classes))
         return network
-    resumes = checkpoint.path.exists()
-    pretrained = request.recipe.pretrained and not resumes
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(request.recipe.seed)
-        network = build_network(
+        return build_network(
             card.architecture, card.grid.channels, len(card.classes), card.grid.size, pretrained=pretrained
         )
-    if resumes:
-        # If the run's parent is gone, this is the nearest thing to it.
-        network.load_state_dict(checkpoint.network_state())
-    return network

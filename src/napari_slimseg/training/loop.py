@@ -27,6 +27,7 @@ from napari_slimseg.networks.build import Segmenter, with_background
 from napari_slimseg.training.augment import augment
 from napari_slimseg.training.checkpoint import Checkpoint, Tally
 from napari_slimseg.training.examples import LABEL_ZOOM, UNKNOWN, Example, draw_batch
+from napari_slimseg.training.freezing import freeze_stages
 from napari_slimseg.training.losses import (
     IGNORED,
     distillation_loss,
@@ -38,21 +39,22 @@ from napari_slimseg.training.losses import (
 from napari_slimseg.training.optimisers import build_optimisers, learning_rate
 from napari_slimseg.training.ranks import Ranks
 from napari_slimseg.training.recipes import Recipe
-from napari_slimseg.training.validation import Split
+from napari_slimseg.training.validation import Split, spread
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 30
 _LARGEST_GRADIENT = 5
 _VALIDATIONS = 10
-_SLICES_TO_VALIDATE = 40
+# Of each case. A short run validates on fewer: at most one slice for so many that it learns.
+_SLICES_TO_VALIDATE, _LEARNED_PER_VALIDATED = 40, 4
 # A step that took longer was interrupted, by a laptop's sleep for instance, and the budget should not pay for that.
 _LONGEST_STEP_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class Step(Progress):
-    """`score` is the mean Dice on what is held back, when the step ended with a validation."""
+    """A step of training has ended. `score` is the mean Dice on what is held back, if it was validated then."""
 
     number: int
     seconds_left: float
@@ -79,9 +81,10 @@ class _InPrecision(nn.Module):
         return outputs
 
 
-def _freeze_statistics(network: nn.Module) -> None:
+def _freeze_statistics(network: nn.Module, *, everywhere: bool) -> None:
+    """A frozen layer keeps its statistics in any case."""
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, nn.BatchNorm2d) and (everywhere or (layer.affine and not layer.weight.requires_grad)):
             layer.eval()
 
 
@@ -93,7 +96,8 @@ class Run:
     """Trains `network` in place, resuming from `checkpoint` if that exists.
 
     What `split` holds back validates until the share `recipe.held_back_for` of the budget is spent, and is then
-    learned too.
+    learned too. A new network ends with the weights that validated best. A fine-tuned one ends with its latest, since
+    choosing by the held-back labels would flatter its verdict.
     """
 
     def __init__(
@@ -113,7 +117,9 @@ class Run:
         self.batch = recipe.batch
         self.precision = training_precision(ranks.device) if recipe.bfloat16 else torch.float32
         self.network = network.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._weights = list(network.parameters())
+        sample = torch.zeros(1, card.grid.channels, *card.grid.size, device=ranks.device)
+        freeze_stages(network, recipe.frozen_stages, sample)
+        self._weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.optimisers = build_optimisers(network, recipe, self.precision)
         self.steps_per_epoch = math.ceil(
             sum(len(example.packed) for example in split.training) / recipe.batch / ranks.count
@@ -155,12 +161,13 @@ class Run:
         tally = self.tally
         saved_at = tally.seconds
         ticked = time.monotonic()
-        if self.card.parent and self.validating and not tally.before:
-            tally.before = self._validation_dice()
+        if self.card.parent and self.validating and not tally.step:
+            self.validate()
         while self.done < 1:
             loss = self._step_that_fits()
             now = time.monotonic()
             tally.step += 1
+            tally.losses.append((tally.step, round(loss, 4)))
             tally.seconds += self.ranks.highest(min(now - ticked, _LONGEST_STEP_SECONDS))
             ticked = now
             due = min(int(self.done / self.recipe.held_back_for * _VALIDATIONS), _VALIDATIONS)
@@ -174,14 +181,15 @@ class Run:
             yield Step("Training", self.done, tally.step, tally.seconds * (1 / self.done - 1), loss, score, self)
 
     def validate(self, *, keep: bool = False) -> float:
-        """Score the current weights, and keep them if they are the best so far."""
+        """Score the current weights, and keep a new network's if they are the best so far."""
         with self._as_delivered():
             dice = self._validation_dice()
-            weights = _copied(self.network)
-        score = fmean(dice.values()) if dice else 1
-        if keep or not self.tally.after or score >= fmean(self.tally.after.values()):
-            self.tally.after = dice
-            self.best = weights
+        tally, score = self.tally, fmean(dice.values()) if dice else 1
+        tally.scores.append((tally.step, round(score, 4)))
+        if self.card.parent:
+            tally.after, self.best = dice, {}
+        elif keep or not tally.after or score >= fmean(tally.after.values()):
+            tally.after, self.best = dice, _copied(self.network)
         return score
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -223,13 +231,13 @@ class Run:
 
     def _step(self) -> float:
         recipe = self.recipe
-        if not self.validating and self.best:
+        if self._learns_everything(self.validating):
             self.best = {}
         inputs, targets, annotated, seed = self._drawn(self.tally.step, self.batch, self.validating)
         inputs, targets = augment(inputs, targets, self.card.grid, recipe, seed, self.nested)
         self.network.train()
-        if recipe.freeze_statistics:
-            _freeze_statistics(self.network)
+        if recipe.freeze_statistics or recipe.frozen_stages:
+            _freeze_statistics(self.network, everywhere=recipe.freeze_statistics)
         if recipe.cuda_graph and inputs.is_cuda and self.ranks.count == 1 and self._recorded_for != self.batch:
             self._record(inputs)
         outputs = self._forward(self._learner, inputs)
@@ -252,6 +260,9 @@ class Run:
             optimiser.zero_grad()
         return loss.item()
 
+    def _learns_everything(self, validating: bool) -> bool:
+        return not validating and self.recipe.held_back_for < 1
+
     def _record(self, inputs: Tensor) -> None:
         """A small network leaves a GPU waiting for Python, so its kernels are recorded once and then replayed."""
         gc.collect()  # Freeing an earlier run's graph during the recording would spoil it.
@@ -262,7 +273,7 @@ class Run:
 
     def _draw(self, step: int, size: int, validating: bool) -> tuple[Tensor, Tensor, Tensor, int]:
         """A step's batch and a seed for its augmentation. Seeding by step makes a resumed run like an unbroken one."""
-        examples = self.split.training if validating else self.split.everything
+        examples = self.split.everything if self._learns_everything(validating) else self.split.training
         random = np.random.default_rng([self.recipe.seed, step, self.ranks.own])
         inputs, labels, drawn = draw_batch(examples, size, self.recipe.foreground, random)
         seed = int(random.integers(2**63))
@@ -299,7 +310,9 @@ class Run:
         network = _InPrecision(self.network, self.precision)
         count = len(self.taught) + 1
         table = torch.zeros(count * count)
-        slices: Sequence[int] = list(example.packed)[:: 1 + len(example.packed) // _SLICES_TO_VALIDATE]
+        learned = (self.recipe.steps or math.inf) * self.recipe.batch
+        affordable = learned / (_LEARNED_PER_VALIDATED * _VALIDATIONS * len(self.split.validation))
+        slices = spread(list(example.packed), math.ceil(min(len(example.packed), _SLICES_TO_VALIDATE, affordable)))
         for start in range(0, len(slices), self.batch):
             batch = slices[start : start + self.batch]
             inputs, targets = self._on_device(

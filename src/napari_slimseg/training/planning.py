@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import cc3d
 import numpy as np
 from scipy import ndimage
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, Image, Mask, Scan
+from napari_slimseg.images.pieces import connected_pieces
 from napari_slimseg.models.card import Card, IslandRule, LookAlikeRule, Rule
 from napari_slimseg.models.grid import Grid, PhotoGrid, ScanGrid
 from napari_slimseg.training.examples import LABEL_ZOOM, Example
@@ -126,7 +126,7 @@ def _label_volumes(examples: Sequence[Example]) -> list[np.ndarray]:
 
 def _in_one_piece(values: Sequence[int], volumes: Sequence[np.ndarray]) -> bool:
     regions = (np.isin(volume, values) for volume in volumes)
-    sizes = [np.bincount(cc3d.connected_components(region)[region]) for region in regions if region.any()]
+    sizes = [np.bincount(connected_pieces(region)[region]) for region in regions if region.any()]
     return _usually([pieces.max() > _ONE_PIECE * pieces.sum() for pieces in sizes])
 
 

@@ -24,7 +24,7 @@ class Recipe(Settings):
     size: tuple[Side, Side]
     pixel_mm: float | None = Field(default=None, gt=0)
     window: tuple[float, float] | None = None
-    full_range: tuple[float, float] | None = Field(default=None, exclude_if=lambda limits: limits is None)
+    full_range: tuple[float, float] | None = None
     slice_mm: float = Field(default=3, ge=0)
     context_mm: tuple[float, ...] = (-15, -5, 0, 5, 15)
 
@@ -39,12 +39,12 @@ class Recipe(Settings):
     weight_decay: float = Field(default=0.05, ge=0)
     schedule: Literal["linear", "polynomial", "cyclic"] = "linear"
     freeze_statistics: bool = False
+    frozen_stages: int = Field(default=0, ge=0)
     dice: Literal["batch", "image"] = "batch"
     output_weights: tuple[float, ...] = (1, 0, 0.3, 0.2)
     seed: int = Field(default=0, ge=0)
-    # Left out of what is stored while true, so that runs from before these settings resume.
-    clip_gradients: bool = Field(default=True, exclude_if=bool)
-    bfloat16: bool = Field(default=True, exclude_if=bool)
+    clip_gradients: bool = True
+    bfloat16: bool = True
     cuda_graph: bool = False
 
     foreground: Share = 0.75
@@ -74,21 +74,25 @@ _PHOTO = Recipe(
     kind="photo", architecture="nmode-compact", size=(192, 192), minutes=20, batch=16, learning_rate=2e-3,
     encoder_rate=0.3, dice="image", flips=True, rotation=180,
 )  # fmt: skip
+_CT_FINE_TUNE = _CT.adjusted(
+    steps=100, batch=4, optimiser="adamw", learning_rate=6e-4, weight_decay=0, freeze_statistics=True, frozen_stages=5,
+    warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3,
+)  # fmt: skip
+_PHOTO_FINE_TUNE = _PHOTO.adjusted(
+    steps=200, batch=8, optimiser="adamw", learning_rate=7e-4, encoder_rate=1, weight_decay=0, freeze_statistics=True,
+    frozen_stages=4, lighting=0.5,
+)  # fmt: skip
 
 RECIPES: Mapping[str, Recipe] = {
-    "ct": _CT,
-    "photo": _PHOTO,
+    "ct": _CT.adjusted(steps=3000),
+    "photo": _PHOTO.adjusted(steps=2500),
     "abdomen": _CT.changed(pixel_mm=2, window=(-125, 275), warp=1.3, artefacts=0.25, decoys=0.04),
     "liver": _CT.changed(pixel_mm=2, window=(-40, 160), artefacts=0.1, tumours=0.3, decoys=0.04),
     "skin": _PHOTO.changed(artefacts=0.2, decoys=0.12, tumours=0.15),
-    "ct-fine-tune": _CT.changed(
-        minutes=1 / 3, batch=4, optimiser="adamw", learning_rate=6e-4, weight_decay=0, freeze_statistics=True,
-        warp=1.2, artefacts=0.15, decoys=0.02, parent_share=0.3, held_back_for=0.6,
-    ),
-    "photo-fine-tune": _PHOTO.changed(
-        minutes=1, batch=8, optimiser="adamw", learning_rate=5e-4, encoder_rate=1, weight_decay=0, lighting=0.5,
-        held_back_for=0.6,
-    ),
+    "ct-fine-tune": _CT_FINE_TUNE,
+    "photo-fine-tune": _PHOTO_FINE_TUNE,
+    "ct-new-class": _CT_FINE_TUNE.changed(steps=300, frozen_stages=2, parent_share=0),
+    "photo-new-class": _PHOTO_FINE_TUNE.changed(steps=400, frozen_stages=2),
     "d2mlp-paper": _CT.changed(
         architecture="d2mlp", size=(512, 512), slice_mm=0, context_mm=(0,), minutes=None, steps=1000 * 250, batch=14,
         optimiser="sgd", learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=3e-5, schedule="polynomial",
@@ -112,6 +116,7 @@ def find_recipe(name: str) -> Recipe:
     return RECIPES[name]
 
 
-def default_recipe(kind: str, *, fine_tuning: bool) -> Recipe:
-    """The usual one for a "scan" or a "photo"."""
-    return RECIPES[{"scan": "ct", "photo": "photo"}[kind] + ("-fine-tune" if fine_tuning else "")]
+def default_recipe(kind: str, *, fine_tuning: bool, new_class: bool = False) -> Recipe:
+    """The usual one for a "scan" or a "photo". A class that the parent lacks takes more than a correction does."""
+    purpose = "-new-class" if new_class else "-fine-tune"
+    return RECIPES[{"scan": "ct", "photo": "photo"}[kind] + (purpose if fine_tuning else "")]

@@ -1,15 +1,20 @@
 """What to train: one request for the viewer, the command line and Python. Importing it loads no torch."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+from napari_slimseg.errors import SlimSegError
+from napari_slimseg.models.card import Card
 from napari_slimseg.models.model import Model
 from napari_slimseg.models.store import folder_for_new_model
-from napari_slimseg.networks.architectures import Architecture, name_of
-from napari_slimseg.training.recipes import Recipe, default_recipe
+from napari_slimseg.networks.architectures import Architecture, find_architecture, name_of
+from napari_slimseg.training.recipes import Recipe, default_recipe, find_recipe
+
+_GRID_SETTINGS = {"architecture", "size", "pixel_mm", "window", "full_range", "slice_mm", "context_mm"}
 
 
 @dataclass(frozen=True)
@@ -22,12 +27,16 @@ class Request:
         A model to fine-tune, or an architecture to train from scratch.
     output
         The new model's folder.
+    new_class_recipe
+        Takes the place of `recipe` if the labels turn out to bring a class that the parent lacks.
     validate
-        Patterns for the names of the validation cases. None leaves the choice to `validation_split`.
+        Patterns for the names of the validation cases. None leaves the choice to `hold_back`.
+    in_use
+        The models that make the masks now, in their order, for the verdict. By default, the parent alone.
     command
         How the run was asked for, for the card.
     stop
-        Set it to end early and keep the best weights so far. Closing the job leaves the run to be resumed.
+        Set it to end early and keep what is learned. Closing the job leaves the run to be resumed.
     """
 
     start: Model | Architecture
@@ -35,6 +44,8 @@ class Request:
     output: Path
     device: str = "auto"
     validate: Sequence[str] | None = None
+    new_class_recipe: Recipe | None = None
+    in_use: Sequence[Model] = ()
     command: str = ""
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -67,16 +78,45 @@ class Request:
         recipe
             One to use in place of the default for `start` and `kind`.
         **recipe_changes
-            Settings of the recipe, such as ``minutes=2``. A budget replaces the recipe's own.
+            Settings of the recipe, such as ``steps=200``. A budget replaces the recipe's own.
 
         Returns
         -------
         Request
         """
-        recipe = recipe or default_recipe(kind, fine_tuning=isinstance(start, Model))
+        for_new_class = None
+        if recipe is None:
+            recipe = default_recipe(kind, fine_tuning=isinstance(start, Model))
+            for_new_class = default_recipe(kind, fine_tuning=True, new_class=True).adjusted(**recipe_changes)
         if output is None:
             output = folder_for_new_model(start.name if isinstance(start, Model) else name_of(start), name)
-        return cls(start, recipe.adjusted(**recipe_changes), Path(output), device)
+        return cls(start, recipe.adjusted(**recipe_changes), Path(output), device, new_class_recipe=for_new_class)
+
+    @classmethod
+    def from_settings(
+        cls,
+        parent: Model | None,
+        kind: str,
+        recipe: str | None,
+        settings: Mapping[str, object],
+        output: str | PathLike[str] | None,
+        device: str,
+    ) -> "Request":
+        """Like `of`, with a recipe's name, and `settings` that may be the recipe's or a new network's."""
+        base = find_recipe(recipe) if recipe else default_recipe(kind, fine_tuning=bool(parent))
+        of_recipe: dict[str, Any] = {key: value for key, value in settings.items() if key in Recipe.model_fields}
+        of_network = {key: value for key, value in settings.items() if key not in of_recipe}
+        if parent and (fixed := [*of_network, *(of_recipe.keys() & _GRID_SETTINGS)]):
+            raise SlimSegError(f"{fixed[0]} is no setting that fine-tuning can change; leave it out, or the parent.")
+        start = parent or find_architecture(base.adjusted(**of_recipe).architecture).changed(**of_network)
+        return cls.of(start, kind, output=output, device=device, recipe=base if recipe else None, **of_recipe)
+
+    def settled(self, card: Card) -> "Request":
+        """With the recipe for a model of this card. Only a parent that knows every class is worth staying near."""
+        if self.parent is None or len(card.classes) == len(self.parent.card.classes):
+            return self
+        recipe = self.new_class_recipe or self.recipe
+        return replace(self, recipe=recipe.changed(parent_share=0), new_class_recipe=None)
 
     @property
     def parent(self) -> Model | None:

@@ -1,7 +1,8 @@
-"""A run's request and training set, kept in its folder: the images that it started from may die with the window."""
+"""All that a run needs, kept in its folder: its images may die with the window, and its parent with an upgrade."""
 
 import json
-from dataclasses import asdict
+import zlib
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +11,62 @@ import safetensors.numpy
 
 from napari_slimseg.atomic import write_bytes
 from napari_slimseg.errors import FileError
-from napari_slimseg.models.card import Card
 from napari_slimseg.models.grid import Axis, Placement, kept_planes
 from napari_slimseg.models.migration import card_from
-from napari_slimseg.models.model import CARD, Model
-from napari_slimseg.models.store import CHECKPOINT, UNFINISHED
-from napari_slimseg.networks.architectures import Architecture
+from napari_slimseg.models.model import Model
+from napari_slimseg.models.store import UNFINISHED, kept_parent
+from napari_slimseg.training.baseline import Baseline
 from napari_slimseg.training.examples import Example
-from napari_slimseg.training.recipes import Recipe
+from napari_slimseg.training.recipes import BUDGETS, Recipe, default_recipe
 from napari_slimseg.training.request import Request
 from napari_slimseg.training.training_set import TrainingSet
-from napari_slimseg.training.validation import matching
 
 FORMAT_VERSION = 2
 
 
-def save_unfinished(request: Request, training_set: TrainingSet) -> None:
+@dataclass(frozen=True)
+class Unfinished:
+    """A run as its folder has it.
+
+    Attributes
+    ----------
+    asked
+        From `what_was_asked`; None for a run of version 1.
+    former_parent
+        Where version 1, which kept no copy, had the parent.
+    """
+
+    recipe: Recipe
+    training_set: TrainingSet
+    asked: str | None
+    former_parent: Path | None = None
+
+    def request(self, folder: Path) -> Request:
+        card = self.training_set.card
+        start = Model.read(kept_parent(folder, card.parent)) if card.parent else card.architecture
+        return Request(start, self.recipe, folder)
+
+
+def what_was_asked(request: Request) -> str:
+    """What must stay the same for a request to resume its run. The budget may change, and so may our defaults."""
+    usual = default_recipe(request.recipe.kind, fine_tuning=bool(request.parent)).model_dump()
+    own = request.recipe.model_dump(exclude={*BUDGETS, "cuda_graph"})
+    start = request.start.name if isinstance(request.start, Model) else request.start.model_dump()
+    patterns = zlib.crc32(json.dumps(request.validate).encode())  # They may be patients' names.
+    return json.dumps([start, {key: value for key, value in own.items() if value != usual[key]}, patterns])
+
+
+def save_unfinished(request: Request, training_set: TrainingSet, asked: str) -> None:
     """Write them into the request's folder. The cases go by number, since their names may be patients'."""
+    if request.parent and request.parent.folder != (
+        kept := kept_parent(request.output.absolute(), request.parent.name)
+    ):
+        request.parent.copy_to(kept)
     arrays, examples = {}, []
     for number, example in enumerate(training_set.examples):
         placement = example.placement
         arrays[f"{number}/planes"] = placement.planes()
-        arrays |= {f"{number}/{index}": np.frombuffer(labels, np.uint8) for index, labels in example.packed.items()}
+        arrays |= _as_arrays(example.packed, str(number))
         examples.append(
             {
                 "axes": [asdict(axis) for axis in (placement.slices, placement.rows, placement.columns)],
@@ -41,24 +76,32 @@ def save_unfinished(request: Request, training_set: TrainingSet) -> None:
                 "holding": list(example.holding.items()),
                 "known": example.known.tolist(),
                 "annotated": sorted(example.annotated),
+                "digest": example.digest,
             }
         )
-    validate = None
-    if request.validate is not None:
-        chosen = matching(training_set.examples, request.validate)
-        validate = [str(number) for number, example in enumerate(training_set.examples) if example in chosen]
+    baselines = []
+    for number, baseline in enumerate(training_set.baselines):
+        arrays |= _as_arrays(baseline.packed, f"baseline {number}")
+        corrected = list(baseline.corrected.items())
+        baselines.append({"corrected": corrected, "known": baseline.known, "overruled": baseline.overruled})
     notes = {
         "format_version": FORMAT_VERSION,
-        "parent": str(request.parent.folder) if request.parent else None,
+        "asked": asked,
         "recipe": request.recipe.model_dump(),
         "card": training_set.card.model_dump(),
-        "validate": validate,
+        "checksum": training_set.checksum,
         "examples": examples,
+        "held_back": list(training_set.held_back.items()),
+        "baselines": baselines,
     }
     write_bytes(request.output / UNFINISHED, safetensors.numpy.save(arrays, {"run": json.dumps(notes)}))
 
 
-def load_unfinished(folder: Path) -> tuple[Request, TrainingSet]:
+def _as_arrays(packed: dict[int, bytes], prefix: str) -> dict[str, np.ndarray]:
+    return {f"{prefix}/{index}": np.frombuffer(labels, np.uint8) for index, labels in packed.items()}
+
+
+def load_unfinished(folder: Path) -> Unfinished:
     """Read what `save_unfinished` wrote into `folder`, in this release or an earlier one."""
     try:
         with safetensors.safe_open(folder / UNFINISHED, "np") as stored:
@@ -68,19 +111,24 @@ def load_unfinished(folder: Path) -> tuple[Request, TrainingSet]:
             if notes["format_version"] == 1:
                 notes = _from_version_1(notes)
             examples = [_example(stored, number, kept) for number, kept in enumerate(notes["examples"])]
+            baselines = [_baseline(stored, number, kept) for number, kept in enumerate(notes["baselines"])]
         card, recipe = card_from(notes["card"]), Recipe.model_validate(notes["recipe"])
+        training_set = TrainingSet(card, examples, notes["checksum"], dict(notes["held_back"]), baselines)
+        return Unfinished(recipe, training_set, notes["asked"], Path(notes["parent"]) if notes.get("parent") else None)
     except FileNotFoundError as error:
         raise FileError(folder, "holds no unfinished run; it has ended or was discarded") from error
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FileError(folder, "is a damaged run; discard it") from error
-    request = Request(_start(folder, notes["parent"], card), recipe, folder, validate=notes["validate"])
-    return request, TrainingSet(card, examples)
 
 
 def _from_version_1(notes: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had one list of annotated classes, no choice of validation cases, and no use for `plane_mm`."""
-    examples = [kept | {"annotated": notes["named"], "plane_mm": 0} for kept in notes["examples"]]
-    return notes | {"examples": examples, "validate": None}
+    """Version 1 had one list of annotated classes, kept no split, and had no use for `plane_mm`."""
+    examples = [kept | {"annotated": notes["named"], "plane_mm": 0, "digest": ""} for kept in notes["examples"]]
+    return notes | {"examples": examples, "asked": None, "checksum": 0, "held_back": [], "baselines": []}
+
+
+def _packed(stored: safetensors.safe_open, prefix: str, slices: list[int]) -> dict[int, bytes]:
+    return {index: stored.get_tensor(f"{prefix}/{index}").tobytes() for index in slices}
 
 
 def _example(stored: safetensors.safe_open, number: int, kept: dict[str, Any]) -> Example:
@@ -89,26 +137,14 @@ def _example(stored: safetensors.safe_open, number: int, kept: dict[str, Any]) -
     return Example(
         name=str(number),
         placement=Placement(slices, rows, columns, np.array(kept["context"]), planes, kept["plane_mm"]),
-        packed={index: stored.get_tensor(f"{number}/{index}").tobytes() for index in kept["slices"]},
+        packed=_packed(stored, str(number), kept["slices"]),
         holding=dict(kept["holding"]),
         known=np.array(kept["known"]),
         annotated=frozenset(kept["annotated"]),
+        digest=kept["digest"],
     )
 
 
-def _start(folder: Path, parent_folder: str | None, card: Card) -> Model | Architecture:
-    """A parent may have been deleted, or replaced by an upgrade. The checkpoint stands in for one of one stage."""
-    if parent_folder is None:
-        return card.architecture
-    if Path(parent_folder, CARD).exists():
-        parent = Model.read(Path(parent_folder))
-        if _networks_of(parent.card) == _networks_of(card):
-            return parent
-    if card.refinement or not (folder / CHECKPOINT).exists():
-        raise FileError(folder, f"cannot go on without {card.parent}, which has changed or is gone; discard it")
-    return card.architecture
-
-
-def _networks_of(card: Card) -> tuple[object, ...]:
-    """How small bodies are placed does not count, since a run's examples are on the grid already."""
-    return card.architecture, card.grid.model_dump(exclude={"least_body_mm"}), card.refinement
+def _baseline(stored: safetensors.safe_open, number: int, kept: dict[str, Any]) -> Baseline:
+    corrected = dict(kept["corrected"])
+    return Baseline(_packed(stored, f"baseline {number}", list(corrected)), corrected, kept["known"], kept["overruled"])

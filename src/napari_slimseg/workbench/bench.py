@@ -26,7 +26,7 @@ from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.classes import Classes
 from napari_slimseg.workbench.files import Files
 from napari_slimseg.workbench.lesions import Lesions
-from napari_slimseg.workbench.models import LoneChoice, ModelChoice
+from napari_slimseg.workbench.models import Library, LoneChoice, ModelChoice
 from napari_slimseg.workbench.prompting import Prompting
 from napari_slimseg.workbench.raters import Question, Raters
 from napari_slimseg.workbench.recovery import Recovery
@@ -88,6 +88,7 @@ class Workbench:
         self.options = Options(threads=max(2, usable_cores() - 1))
         self.tasks = Tasks(threads or Threads(), self.report, self._is_painting)
         self.lone_choice = LoneChoice()
+        self.library = Library(self)
         self.classes = Classes(self)
         self.viewing = Viewing(self)
         self.tools = Tools(self)

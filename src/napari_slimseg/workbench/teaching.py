@@ -1,41 +1,38 @@
-"""Fine-tuning on what the user has vouched for, adopting the new model, and going back."""
+"""Fine-tuning on what the user has vouched for, and what becomes of the new model."""
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
-from weakref import WeakSet
 
-import numpy as np
 from psygnal import Signal
 
-from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.editing.provenance import Provenance
-from napari_slimseg.editing.schema import Schema
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.formats.datasets import Dataset, read_dataset
-from napari_slimseg.images import Image, Mask
+from napari_slimseg.images import Mask
 from napari_slimseg.images.image import Kind
 from napari_slimseg.jobs import Job, Progress
+from napari_slimseg.models.lineage import successor_place
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import default_model
 from napari_slimseg.networks.architectures import Architecture
+from napari_slimseg.training.budget import duration_text, expected_seconds
 from napari_slimseg.training.examples import Case as Lesson
+from napari_slimseg.training.recipes import BUDGETS, default_recipe
 from napari_slimseg.training.request import Request
+from napari_slimseg.workbench.adoption import Adoption
 from napari_slimseg.workbench.case import Case
+from napari_slimseg.workbench.lessons import Lessons
 from napari_slimseg.workbench.models import ModelChoice
-from napari_slimseg.workbench.tasks import as_job
 
 if TYPE_CHECKING:
     from napari_slimseg.workbench.bench import Workbench
 
 _CURVE_SECONDS = 0.3
 _PREVIEW_SECONDS = 3
+_STEPS_TO_TIME = 20
 
 
 @dataclass
@@ -44,30 +41,27 @@ class Run:
 
     choice: ModelChoice
     case: Case | None
+    has_new_class: bool = False
     stop: threading.Event = field(default_factory=threading.Event)
     losses: list[tuple[float, float]] = field(default_factory=list)
     scores: list[tuple[float, float]] = field(default_factory=list)
-    seconds_left: float | None = None
+    steps: int = 0
+    seconds_a_step: float | None = None
+    status: str = "Starting…"
 
 
 @dataclass
 class Outcome:
-    """A new model, the `choice` that it may enter, and the models that were chosen `before` while it is in use."""
+    """A new model, the run that made it, and its `adoption` while it is in use."""
 
     model: Model
-    choice: ModelChoice
-    before: list[Model] | None = None
+    run: Run
+    adoption: Adoption | None = None
 
     @property
     def text(self) -> str:
-        name, verdict = self.model.name, self.model.card.verdict
-        if verdict is None:
-            parent = self.model.card.parent
-            reason = "too little could be held back to judge it by" if parent else "it has no parent to compare with"
-            return f"{name} is saved. There is no verdict: {reason}."
-        before, after = verdict.means
-        finding = "is better" if verdict.is_better else "is NOT better, and was not chosen"
-        return f"{name} {finding}: Dice {before:.3f} → {after:.3f} on {verdict.held_back}."
+        verdict = self.model.card.verdict or "There is no verdict, since it has no parent to compare with."
+        return f"{verdict} {self.model.name} is {'in use' if self.adoption else 'saved, and not in use'}."
 
 
 class Teaching:
@@ -77,12 +71,10 @@ class Teaching:
     ----------
     start
         What to start from. None means the first chosen model.
+    amount
+        How many times the recipe's usual steps to train, unless the `settings` have a budget.
     name, settings
         The new model's name, and changes to its recipe.
-    dataset
-        A folder to learn from in place of the open cases.
-    left_out
-        Open cases not to learn from.
     previewed
         Gives the case in hand, the index of its axial slice (0 for a photo), and that slice's mask by the new weights.
     """
@@ -94,74 +86,45 @@ class Teaching:
 
     def __init__(self, bench: "Workbench") -> None:
         self._bench = bench
+        self.lessons = Lessons(bench, self.changed.emit)
         self.start: Model | Architecture | None = None
+        self.amount = 1.0
         self.name = ""
-        self.settings: dict[str, object] = {"minutes": 1 / 3}
-        self.dataset: Dataset | None = None
-        self.left_out: WeakSet[Case] = WeakSet()
+        self.settings: dict[str, object] = {}
         self.run: Run | None = None
         self.outcome: Outcome | None = None
-        self._is_warm = False
+        self._seconds_a_step: dict[Hashable, float | None] = {}
         bench.edited.connect(self._warm_up_if_confirming)
 
-    def candidates(self) -> list[Case]:
-        """The open cases of the kind in hand that have a mask."""
-        bench = self._bench
-        return [case for case in bench.cases if case.image.kind == bench.kind and case.annotation.classes]
-
-    def describe_lessons(self) -> str:
-        if self.dataset:
-            return f"Will learn from the {len(self.dataset.cases)} cases of the folder, taking their masks as right."
-        annotations = [case.annotation for case in self.candidates() if case not in self.left_out]
-        partial_ones = [annotation for annotation in annotations if not annotation.standing.accepted]
-        painted = sum(int(np.count_nonzero(one.provenance == Provenance.HAND.value)) for one in partial_ones)
-        counts = {
-            "confirmed mask": len(annotations) - len(partial_ones),
-            "confirmed slice": sum(len(annotation.standing.slices) for annotation in partial_ones),
-            "pixel": painted,
-        }
-        parts = [f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items() if count]
-        if not parts:
-            return "Nothing to learn from in the open cases yet. Correct a slice and confirm it (C), or the whole mask."
-        return f"Will learn from {', '.join(parts)}{' painted or erased' if painted else ''}, and nothing else."
-
-    def use_folder(self, folder: Path | None) -> None:
-        """With None, go back to learning from the open cases."""
-
-        def use(dataset: Dataset | None) -> None:
-            self.dataset = dataset
-            self.changed.emit()
-
-        if folder is None:
-            use(None)
-        else:
-            self._bench.tasks.start(self, "read", as_job(partial(read_dataset, folder), "Reading"), use)
+    def describe_plan(self) -> str:
+        """What the next run will learn from, its steps, and what they take here once `warm_up` has found that out."""
+        try:
+            request = self._next_request()
+        except SlimSegError as error:
+            return str(error)
+        recipe, text = request.recipe, self.lessons.describe()
+        if not (recipe.steps and self.lessons.are_there):
+            return text
+        pace = self._seconds_a_step.get(_pace_key(request))
+        taking = f", about {duration_text(expected_seconds(recipe, self.lessons.count(), pace))} here" if pace else ""
+        return f"{text} {recipe.steps:,} steps{taking}."
 
     def train(self) -> None:
-        """Learn from the folder if there is one, and else from the open cases as they are now."""
-        if dataset := self.dataset:
-            self._train([partial(dataset.open, case) for case in dataset.cases], dataset.cases[0].image.kind, [])
-            return
-        cases = [case for case in self.candidates() if case not in self.left_out]
-        for case in cases:
-            case.commit_stroke()
-        lessons = [partial(_lesson, case.annotation) for case in cases]
-        self._train(lessons, self._bench.kind, [case.annotation.schema for case in cases])
+        """Learn from the `lessons` as they are now."""
+        request = self._next_request(self.name)
+        self._train(request, has_new_class=self.lessons.have_new_class(request.parent))
 
     def train_on_reviewed(self) -> None:
-        review, kind = self._bench.need_review(), self._bench.kind
-        study = review.study
+        self.lessons.use_reviewed()
+        self.train()
 
-        def reviewed() -> list[str]:
-            study.relist()
-            return [entry.name for entry in study.reviewed(kind)]
-
-        def train(names: list[str]) -> None:
-            if not names:
-                raise SlimSegError("No case is reviewed yet; accept some first.")
-            self._train([partial(study.lesson, name) for name in names], kind, [study.keeper(kind).schema], study)
-
-        review.bulk.run("list reviewed", lambda: as_job(reviewed, "Listing the cases"), train)
+    def go_on(self) -> None:
+        """Train the new model further, by at least the usual amount. What was held back stays fit to judge it."""
+        outcome = self._need_outcome()
+        has_new_class = outcome.run.has_new_class
+        settings = {key: value for key, value in self.settings.items() if key not in BUDGETS}
+        request = self._request(outcome.model, max(self.amount, 1), settings, has_new_class=has_new_class)
+        self._train(request, has_new_class=has_new_class)
 
     def resume(self, folder: Path) -> None:
         device = self._bench.options.device
@@ -171,60 +134,111 @@ class Teaching:
 
             return resuming(folder, device, stop)
 
-        self._launch(job, self._bench.choice)
+        self._launch(job, Run(self._bench.choice, self._bench.case))
 
     def stop(self) -> None:
-        """End now, and keep the best weights so far."""
+        """End now, and keep what is learned."""
         if self.run:
             self.run.stop.set()
 
     def adopt(self) -> None:
         """Put the new model in its parent's place, and re-predict what nobody vouched for in the case in hand."""
-        self._adopt(self._need_outcome())
-        self._repredict()
+        outcome = self._need_outcome()
+        if outcome.adoption is None:
+            self._adopt(outcome).repredict()
 
     def go_back(self) -> None:
+        """Choose the earlier models again, and give every mask that is not accepted back to them."""
         outcome = self._need_outcome()
-        if outcome.before is not None:
-            self._bench.choose_models(outcome.before, outcome.model.card.grid.kind, outcome.choice)
-            outcome.before = None
+        if outcome.adoption:
+            outcome.adoption.revert()
+            outcome.adoption = None
             self.changed.emit()
-            self._repredict()
+
+    def follow(self, old: Model, new: Model | None) -> None:
+        """A model was renamed or, with None, deleted."""
+        if self.start == old:
+            self.start = new
+        outcome = self.outcome
+        if outcome and outcome.adoption:
+            before = (new if model.folder == old.folder else model for model in outcome.adoption.before)
+            outcome.adoption.before = list(filter(None, before))
+        if outcome and outcome.model.folder == old.folder:
+            self.outcome = replace(outcome, model=new) if new else None
+            if new and outcome.adoption:
+                outcome.adoption.names.add(new.name)
+        self.changed.emit()
 
     def warm_up(self) -> None:
-        """Pay for torch's import and its first optimiser now, so that the first step follows the click at once."""
-        if not self._is_warm:
-            self._is_warm = True
-            self._bench.tasks.start(self, "warm up", as_job(partial(_warm_up, self._bench.kind)), quiet=True)
+        """Time a step, once there is something to learn. That also pays for torch's import before the click."""
+        try:
+            request = self._next_request()
+        except SlimSegError:
+            return
+        key = _pace_key(request)
+        if key in self._seconds_a_step or self.run or not self.lessons.are_there:
+            return
+        self._seconds_a_step[key] = None
+
+        def note(seconds: float) -> None:
+            self._seconds_a_step[key] = seconds
+            self.changed.emit()
+
+        self._bench.tasks.start(key, "warm up", _timing(request), note, quiet=True)
 
     def _warm_up_if_confirming(self) -> None:
-        if self._bench.case and self._bench.case.annotation.standing.slices:
+        if not self._seconds_a_step and self._bench.case and self._bench.case.annotation.standing.slices:
             self.warm_up()
 
-    def _train(
-        self, lessons: Sequence[Lesson], kind: Kind, schemas: Sequence[Schema], choice: ModelChoice | None = None
-    ) -> None:
-        choice = choice or self._bench.choice
-        start = self.start or next(iter(choice.models(kind)), None)
+    def _next_request(self, name: str = "") -> Request:
+        kind, start = self.lessons.kind, self.start
+        if start is None or (isinstance(start, Model) and start.card.grid.kind != kind):
+            start = next(iter(self.lessons.choice.models(kind)), None)
         if start is None:
             raise SlimSegError("No model is chosen; say what to start from.")
-        if isinstance(start, Model):
-            start = _with_renamed_classes(Model.read(start.folder), schemas)
-        request = Request.of(start, kind, name=self.name, device=self._bench.options.device, **self.settings)  # type: ignore[arg-type]
+        has_new_class = isinstance(start, Model) and self.lessons.have_new_class(start)
+        return self._request(start, self.amount, self.settings, name, has_new_class=has_new_class)
 
-        def job(stop: threading.Event) -> Job[Model]:
-            from napari_slimseg.training.job import training
+    def _request(
+        self,
+        start: Model | Architecture,
+        amount: float,
+        settings: dict[str, object],
+        name: str = "",
+        *,
+        has_new_class: bool,
+    ) -> Request:
+        kind: Kind = self.lessons.kind
+        usual = default_recipe(kind, fine_tuning=isinstance(start, Model), new_class=has_new_class)
+        assert usual.steps
+        recipe = usual.adjusted(steps=round(amount * usual.steps)).adjusted(**settings)
+        return Request.of(start, kind, name=name, device=self._bench.options.device, recipe=recipe)
 
-            return training(replace(request, stop=stop), lessons)
+    def _train(self, request: Request, *, has_new_class: bool) -> None:
+        self._check_idle()
+        choice = self.lessons.choice
+        if request.parent:
+            in_use = choice.models(request.recipe.kind)
+            request = replace(request, start=Model.read(request.parent.folder), in_use=in_use)
 
-        self._launch(job, choice)
+        def launch(lessons: Sequence[Lesson]) -> None:
+            def job(stop: threading.Event) -> Job[Model]:
+                from napari_slimseg.training.job import training
 
-    def _launch(self, job: Callable[[threading.Event], Job[Model]], choice: ModelChoice) -> None:
-        """`job` is called on its own thread, where torch may load."""
+                return training(replace(request, stop=stop), lessons)
+
+            self._launch(job, Run(choice, self._bench.case, has_new_class), _pace_key(request))
+
+        self.lessons.gather(launch)
+
+    def _check_idle(self) -> None:
         if self.run:
             raise SlimSegError("A model is training already; wait for it, or stop it.")
-        run = self.run = Run(choice, self._bench.case)
-        self.outcome = None
+
+    def _launch(self, job: Callable[[threading.Event], Job[Model]], run: Run, pace_key: Hashable = None) -> None:
+        """`job` is called on its own thread, where torch may load."""
+        self._check_idle()
+        self.run = run
 
         def training() -> Job[Model]:
             yield Progress("Starting", 0)
@@ -232,6 +246,8 @@ class Teaching:
 
         def ended() -> None:
             self.run = None
+            if run.seconds_a_step:
+                self._seconds_a_step[pace_key] = run.seconds_a_step
             self.changed.emit()
 
         self._bench.say("")
@@ -241,37 +257,47 @@ class Teaching:
         self.changed.emit()
 
     def _judge(self, run: Run, model: Model) -> None:
-        """Only a model that was measured to be better than one in use is chosen without a click."""
-        outcome = self.outcome = Outcome(model, run.choice)
+        """Only a model that was measured to be better, and that descends from one in use, is chosen without a click."""
+        run.status = f"{run.steps:,} steps. The record of the run is in the model's folder."
+        outcome = self.outcome = Outcome(model, run)
+        self.name = ""
         self._bench.models_chosen.emit()  # There is one more to choose from.
         self.changed.emit()
         card = model.card
-        if card.verdict and card.verdict.is_better and card.parent in run.choice.model_names(card.grid.kind):
-            self._adopt(outcome)
-            if run.case is self._bench.case:
-                self._repredict()
+        if card.verdict and card.verdict.is_better:
+            in_use = run.choice.models(card.grid.kind)
+            if successor_place(in_use, card) < len(in_use):
+                adoption = self._adopt(outcome)
+                if run.case is self._bench.case:
+                    adoption.repredict()
 
     def _need_outcome(self) -> Outcome:
+        self._check_idle()
         if self.outcome is None:
             raise SlimSegError("There is no new model; train one first.")
         return self.outcome
 
-    def _adopt(self, outcome: Outcome) -> None:
-        model, kind = outcome.model, outcome.model.card.grid.kind
-        if outcome.before is None:
-            before = outcome.choice.models(kind)
-            after = [model if other.name == model.card.parent else other for other in before]
-            self._bench.choose_models(after if model in after else [model], kind, outcome.choice)
-            outcome.before = before
-            self.start = None
-            self.changed.emit()
+    def _adopt(self, outcome: Outcome) -> Adoption:
+        adoption = outcome.adoption = Adoption(self._bench, outcome.model, outcome.run.choice)
+        self.start = None
+        self.changed.emit()
+        return adoption
 
-    def _repredict(self) -> None:
-        outcome, case = self._need_outcome(), self._bench.case
-        if case is None or case.annotation.standing.accepted or self._bench.choice is not outcome.choice:
-            return
-        if case.image.kind == outcome.model.card.grid.kind:
-            self._bench.segmenter.segment()
+
+def _pace_key(request: Request) -> Hashable:
+    network = request.start.card.architecture if isinstance(request.start, Model) else request.start
+    return network, request.recipe.adjusted(steps=1, parent_share=0, learning_rate=1), request.device
+
+
+def _timing(request: Request) -> Job[float]:
+    yield Progress("Starting", 0)
+    try:
+        from napari_slimseg.training.pace import timing_a_step
+    except OSError as error:
+        raise SlimSegError(
+            f"torch could not be loaded ({error}). On Windows it must load before Qt; start napari with slimseg view."
+        ) from error
+    return (yield from timing_a_step(request))
 
 
 class _Watcher:
@@ -287,15 +313,21 @@ class _Watcher:
     def __call__(self, progress: Progress) -> None:
         from napari_slimseg.training.loop import Step
 
-        if not isinstance(progress, Step):
-            return
         run, post, now = self._run, self._bench.tasks.post, time.monotonic()
+        if not isinstance(progress, Step):
+            if run.status != (status := f"{progress.stage}…"):
+                run.status = status
+                post(self._teaching.progressed.emit)
+            return
+        tally = progress.run.tally
         self._losses.append(progress.loss)
-        if progress.score is not None:
-            run.scores.append((progress.done, progress.score))
-        if now - self._drawn_at > _CURVE_SECONDS:
+        run.steps = progress.number
+        if progress.number >= _STEPS_TO_TIME:
+            run.seconds_a_step = tally.seconds / tally.step
+        run.scores = [(progress.done * step / tally.step, score) for step, score in tally.scores]
+        if now - self._drawn_at > _CURVE_SECONDS or progress.done == 1:
             run.losses.append((progress.done, fmean(self._losses)))
-            run.seconds_left = progress.seconds_left
+            run.status = f"{duration_text(progress.seconds_left)} left, loss {run.losses[-1][1]:.3f}"
             self._losses = []
             self._drawn_at = now
             post(self._teaching.progressed.emit)
@@ -306,30 +338,3 @@ class _Watcher:
                 plane = Mask(progress.run.preview(case.image, index), progress.run.card.classes)
                 post(partial(self._teaching.previewed.emit, case, index, plane))
             self._previewed_at = now
-
-
-def _lesson(annotation: Annotation) -> tuple[Image, Mask]:
-    """Waits for the end of a stroke that has begun since the click."""
-    while (snapshot := annotation.snapshot()) is None:
-        time.sleep(_CURVE_SECONDS)
-    return annotation.image, snapshot.lesson()
-
-
-def _with_renamed_classes(model: Model, schemas: Sequence[Schema]) -> Model:
-    """A class of the model that the user renamed or recoloured is still that class."""
-    classes = model.card.classes
-    for schema in schemas:
-        classes = schema.as_renamed(classes)
-    return replace(model, card=model.card.changed(classes=classes))
-
-
-def _warm_up(kind: Kind) -> None:
-    try:
-        import torch
-    except OSError as error:
-        raise SlimSegError(
-            f"torch could not be loaded ({error}). On Windows it must load before Qt; start napari with slimseg view."
-        ) from error
-
-    import_module("napari_slimseg.training.job")
-    torch.optim.AdamW(default_model(kind).network().parameters(), fused=True).step()

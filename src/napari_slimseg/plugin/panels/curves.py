@@ -1,4 +1,4 @@
-"""A run as it goes: its loss, its validation Dice and the time left."""
+"""A run: its loss, its validation Dice and the time left."""
 
 from typing import Any
 
@@ -9,7 +9,6 @@ from napari_slimseg.workbench.teaching import Run
 
 _LOSS = "#ff7043"
 _DICE = "#3ddc84"
-_LONGEST_IN_SECONDS = 100
 
 
 class Curves(QWidget):
@@ -39,8 +38,4 @@ class Curves(QWidget):
             self.column.insertWidget(0, plot)
         for line, points in zip(self._lines, (list(run.losses), list(run.scores)), strict=True):
             line.setData([x for x, _ in points], [min(y, 1) for _, y in points])
-        if (seconds := run.seconds_left) is None:
-            self.caption.setText("Starting…")
-        else:
-            left = f"{seconds:.0f} s" if seconds < _LONGEST_IN_SECONDS else f"{seconds / 60:.0f} min"
-            self.caption.setText(f"{left} left, loss {run.losses[-1][1]:.3f}")
+        self.caption.setText(run.status)

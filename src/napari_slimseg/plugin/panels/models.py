@@ -3,10 +3,10 @@
 from qtpy.QtWidgets import QWidget
 
 from napari_slimseg.models.model import Model
+from napari_slimseg.plugin.panels.library import LibraryWindow
 from napari_slimseg.plugin.panels.parts import Context, Panel, Picker, labelled, text_label
 
 _NONE = "none"
-_CLASSES_NAMED = 13
 
 
 class ModelList(Panel):
@@ -15,12 +15,14 @@ class ModelList(Panel):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.pickers: list[Picker] = []
-        self.about = text_label()
         self._rows: list[QWidget] = []
         self._models: dict[str, Model] = {}
         self._shown: object = None
         self.column.setContentsMargins(0, 0, 0, 0)
-        self.stack(self.about, stretch=False)
+        self.about = text_label()
+        self.library: LibraryWindow | None = None
+        self.show_all = self.button("All models…", self._show_library, "Their scores, terms and known failures")
+        self.stack(self.about, self.show_all, stretch=False)
         self.listen(self.bench.switched, self._refresh_if_another)
         self.listen(self.bench.models_chosen, self._refresh)
         self._refresh()
@@ -45,6 +47,14 @@ class ModelList(Panel):
             missing = [(self._title(chosen), chosen)] if chosen and chosen not in self._models else []
             picker.offer([*choices, *missing], self._title(chosen) if chosen else _NONE)
         self.about.setText("\n".join(_about(self._models[name]) for name in names if name in self._models))
+        self.about.setFixedHeight(2 * len(names) * self.about.fontMetrics().lineSpacing())
+
+    def _show_library(self) -> None:
+        self.library = self.library or LibraryWindow(self.context, self)
+        self.library.panel.refresh()
+        self.library.panel.select(self.pickers[0].value or "")
+        self.library.show()
+        self.library.raise_()
 
     def _title(self, name: str) -> str:
         if name not in self._models:
@@ -67,6 +77,4 @@ class ModelList(Panel):
 
 
 def _about(model: Model) -> str:
-    card = model.card
-    classes = ", ".join(entry.name for entry in card.classes[:_CLASSES_NAMED])
-    return f"{card.architecture.family}, {model.megabytes:.1f} MB. {card.headline}. Finds {classes}."
+    return f"{model.card.architecture.family}: {model.card.headline}."

@@ -40,9 +40,6 @@ class StudyPanel(Panel):
         self.table = Worklist(context)
         self.summary = text_label()
         self.summary.setFixedHeight(2 * self.fontMetrics().lineSpacing())
-        self.teach = self.button(
-            "Fine-tune on reviewed", self.bench.teaching.train_on_reviewed, "Train on every reviewed case"
-        )
         self.unlinked = Picker(tip="Work that lies on no image")
         self.relink = self.button(
             "Relink", on(lambda review: review.bulk.relink(self.unlinked.value)), "Lay this work on the open case"
@@ -60,7 +57,6 @@ class StudyPanel(Panel):
             self.unlinked_row,
             self.summary,
             row(self.segment, self.export),
-            self.teach,
             stretch=False,
         )
         self.stack(self.empty, self.body, stretch=False)

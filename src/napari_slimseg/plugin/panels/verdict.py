@@ -11,24 +11,26 @@ class VerdictView(Panel):
         teaching = self.bench.teaching
         self.text = text_label()
         self.table = ResultTable(decimals=3)
-        self.use = self.button("Use new model", teaching.adopt, "Choose it, and re-predict what nobody vouched for")
-        self.back = self.button("Go back", teaching.go_back, "Choose the earlier model again, and re-predict")
-        self.stack(self.text, row(self.use, self.back), self.table, stretch=False)
+        self.use = self.button("Use it", teaching.adopt, "Choose the new model, and re-predict what nobody vouched for")
+        self.back = self.button(
+            "Go back", teaching.go_back, "Choose the earlier model again, and restore its masks", "Shift-B"
+        )
+        self.go_on = self.button("Go on", teaching.go_on, "Train the new model further, from where it stopped")
+        self.stack(row(self.use, self.back, self.go_on), self.text, self.table, stretch=False)
         self.listen(teaching.changed, self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        outcome = self.bench.teaching.outcome
+        teaching = self.bench.teaching
+        outcome = None if teaching.run else teaching.outcome
         self.setHidden(outcome is None)
+        self.back.enabled = bool(outcome and outcome.adoption)
         if outcome is None:
             return
-        verdict = outcome.model.card.verdict
         self.text.setText(outcome.text)
-        self.use.enabled = outcome.before is None
-        self.back.enabled = outcome.before is not None
-        self.table.setVisible(verdict is not None)
-        if verdict:
-            rows: list[Row] = [
-                {"class": name, "old": old, "new": verdict.after[name]} for name, old in verdict.before.items()
-            ]
-            self.table.show_rows(rows)
+        self.use.enabled = outcome.adoption is None
+        verdict = outcome.model.card.verdict
+        scores = verdict.before.items() if verdict else ()
+        rows: list[Row] = [{"class": name, "old": old, "new": verdict.after[name]} for name, old in scores if verdict]
+        self.table.show_rows(rows)
+        self.table.setVisible(len(rows) > 1)

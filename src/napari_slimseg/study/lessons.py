@@ -1,0 +1,45 @@
+"""What there is to learn from in a study or a data set."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from napari_slimseg.errors import FileError
+from napari_slimseg.formats.datasets import Dataset, read_dataset
+from napari_slimseg.images import Image, Mask
+from napari_slimseg.images.image import Kind
+from napari_slimseg.study.layout import Layout
+from napari_slimseg.study.study import Study
+from napari_slimseg.training.examples import Case
+
+log = logging.getLogger(__name__)
+
+
+def lessons_in(folder: Path) -> tuple[list[Case], Kind]:
+    """A study's reviewed cases, or else a data set's, and their kind. Opening a data set as a study changes nothing."""
+    if Layout.find(folder):
+        study = Study.open(folder, create=False)
+        reviewed = study.reviewed()
+        is_data_set = not Layout(folder).exists() and any(case.masks for case in study.dataset.cases)
+        if is_data_set and reviewed:
+            log.warning("The data set's own masks are used. For the reviewed ones, give %s.", study.layout.folder)
+        elif not is_data_set:
+            if not (reviewed and (kind := reviewed[0].kind)):
+                raise FileError(folder, "has no reviewed case to learn from; accept some in slimseg view")
+            return reviewed_lessons(study, kind), kind
+    return dataset_lessons(read_dataset(folder))
+
+
+def dataset_lessons(dataset: Dataset) -> tuple[list[Case], Kind]:
+    return [partial(dataset.open, case) for case in dataset.cases], dataset.cases[0].image.kind
+
+
+def reviewed_lessons(study: Study, kind: Kind) -> list[Case]:
+    return [partial(_lesson, study, entry.name) for entry in study.reviewed(kind)]
+
+
+def _lesson(study: Study, name: str) -> tuple[Image, Mask]:
+    """The images in one folder are taken for one patient's."""
+    annotation = study.open_work(name).annotation
+    return annotation.image, replace(annotation.lesson(), patient=name.rpartition("/")[0])
