@@ -56,7 +56,7 @@ class Window:
         self.timed("", lambda: None, lambda: time.perf_counter() > end and self.idle())
 
     def idle(self) -> bool:
-        return not self.bench.tasks.running
+        return not (self.bench.tasks.running or self.stage.column.is_filling)
 
     def segment(self, path: Path) -> None:
         self.viewer.layers.clear()
@@ -74,12 +74,14 @@ class Window:
         centre = inside[np.abs(inside - inside.mean(0)).sum(1).argmin()]
 
         def smart_stroke() -> None:
-            panel.smart.value = True
+            self.bench.tools.brush.smart = True
             layer.paint(centre, 0)
-            panel.smart.value = False
+            self.bench.tools.brush.smart = False
 
         actions = {
-            name: tool.native.click for name, tool in panel.tools.items() if tool.enabled and "island" not in name
+            name: tool.native.click
+            for name, tool in panel.tools.items()
+            if tool.native.isVisible() and "island" not in name
         }
         actions |= {"Remove island": lambda: self.bench.tools.change_island(centre.tolist(), remove=True)}
         actions |= {
@@ -146,8 +148,8 @@ def main() -> None:
         window.study(linked(folder / "usual.jpg", folder / "photos", 5000), args.cases, looking=GLANCE_SECONDS + 0.1)
         window.study(linked(folder / "scan.nii.gz", folder / "scans", 5), 3, looking=5)
         window.bench.tools.confirm_whole()
-        teach = window.dock.teach
-        window.dock.show_tab(teach)
+        teach = window.dock.pages.teach
+        window.dock.pages.turn_to(teach)
         window.rest()
         window.timed("train", teach.train.native.click, window.idle)
         window.viewer.close()

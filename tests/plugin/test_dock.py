@@ -66,6 +66,7 @@ def test_a_legend_of_117_classes(user, ct):
         user.xdotool("mousemove", where.x(), where.y(), "click", *how, 1)
 
     def is_drawn(value):
+        user.qtbot.wait(200)
         return [bool(pane.mask_layer.get_color(value)[3]) for pane in user.planes.panes]
 
     user.press("ctrl+f")

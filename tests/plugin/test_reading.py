@@ -78,7 +78,7 @@ def test_a_scan_is_read_before_it_is_a_case(user):
     user.button_down((0, 0), 3)
     user.move((75, 0), (150, 100))
     user.button_up(3)
-    assert [pane.slicer.layer.contrast_limits for pane in user.planes.panes] == [[-260, 540]] * 3
+    user.wait(lambda: [pane.slicer.layer.contrast_limits for pane in user.planes.panes] == [[-260, 540]] * 3)
     assert (user.stage.windowing.caption, user.dock.view.preset.currentText()) == ("W 800\nL 140", "")
     assert not user.layer.data.any()
     user.press("F7")

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from napari_slimseg.analysis.lesion_rule import LesionRule, names_a_lesion
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, LabelClass
-from napari_slimseg.images.classes import default_colour, name_key
+from napari_slimseg.images.classes import distinct_colour, name_key
 from napari_slimseg.images.image import Kind
 from napari_slimseg.settings import Settings
 
@@ -151,8 +151,8 @@ class Schema(Settings):
             values[entry.value] = next(free) if entry.value in entries else entry.value
         for entry in new:
             value = values[entry.value]
-            clashes = any(entry.colour == known.colour for known in entries.values())
-            colour = default_colour(value) if clashes else entry.colour
+            colours = [known.colour for known in entries.values()]
+            colour = distinct_colour(colours) if entry.colour in colours else entry.colour
             entries[value] = SchemaClass(
                 value=value, name=entry.name, colour=colour, inside=values.get(entry.inside or 0)
             )
@@ -171,7 +171,8 @@ class Schema(Settings):
         if known is not None and known.becomes is not None:
             return self._edited(known.value, name=name, becomes=None)
         value = max((entry.value for entry in self.entries), default=0) + 1
-        absent = SchemaClass(value=value, name=name, colour=default_colour(value), becomes=0)
+        colour = distinct_colour([entry.colour for entry in self.entries])
+        absent = SchemaClass(value=value, name=name, colour=colour, becomes=0)
         return self.changed(entries=(*self.entries, absent))._edited(value, becomes=None)
 
     def renamed(self, value: int, name: str) -> "Schema":

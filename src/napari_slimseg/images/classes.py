@@ -146,8 +146,9 @@ def merge_by_name(base: ClassTable, other: ClassTable) -> tuple[ClassTable, dict
         if value is None:
             value = entry.value if is_unnamed(entry) or entry.value not in merged else next(free)
         if value not in merged:
-            clashes = any(entry.colour == known.colour for known in merged.values())
-            merged[value] = entry.changed(value=value, colour=default_colour(value) if clashes else entry.colour)
+            colours = [known.colour for known in merged.values()]
+            colour = distinct_colour(colours) if entry.colour in colours else entry.colour
+            merged[value] = entry.changed(value=value, colour=colour)
             added.append(value)
         mapping[entry.value] = value
     for value in added:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _WIDTH_SHARES = (2, 1)
 # Lets the window draw and answer between two steps.
 _STEP_MS = 15
+_LAGS_MS = (40, 120)
 
 
 class Column(QWidget):
@@ -150,7 +151,7 @@ class Column(QWidget):
             self.surfaces.follow_case()
 
     def _add_side(self) -> None:
-        side = SidePane(new_viewer_widget())
+        side = SidePane(new_viewer_widget(), _LAGS_MS[len(self.sides)])
         side.widget.dims.hide()
         side.widget.setAcceptDrops(False)
         # napari's keys would roll its axes or delete its layers.

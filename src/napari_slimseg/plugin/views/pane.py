@@ -85,14 +85,15 @@ class Pane:
 class SidePane(Pane):
     """A viewer of napari's without a window. Its layers are twins of the window's."""
 
-    def __init__(self, widget: QtViewer) -> None:
+    def __init__(self, widget: QtViewer, lag_ms: int) -> None:
         super().__init__(widget)
+        self._lag_ms = lag_ms
         self._twins: list[Twin] = []
 
     def following(self, slicer: Slicer, sources: Sequence[layers.Layer], painter: Painter | None) -> Iterator[None]:
         """Show an image and some labels layers, the first of which a `painter` may paint on. One layer at a time."""
         while len(self._twins) < len(sources):
-            self._twins.append(Twin(self.viewer))
+            self._twins.append(Twin(self.viewer, self._lag_ms))
         self._park(keep=len(sources))
         for place, (twin, source) in enumerate(zip(self._twins, sources, strict=False)):
             if twin.follow(source, painter if place == 1 else None):

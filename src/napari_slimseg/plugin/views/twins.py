@@ -5,25 +5,30 @@ from typing import Any
 import numpy as np
 from napari import layers
 from napari.components import ViewerModel
+from qtpy.QtCore import QTimer
 
 from napari_slimseg.plugin.napari_adapter import Labels, Painter
 from napari_slimseg.plugin.views.layers import TRANSFORMS, apply_settings, transform_of
 from napari_slimseg.plugin.views.links import Links
 
 _IMAGE_LOOKS = ("contrast_limits", "colormap", "gamma", "interpolation2d", "opacity", "visible")
-_LABELS_LOOKS = ("colormap", "opacity", "visible", "contour", "shading", "selected_label", "show_selected_label")
-_PAINTING = ("mode", "preserve_labels", "contiguous", "n_edit_dimensions")
+_LABELS_LOOKS = ("colormap", "opacity", "visible", "contour", "shading", "show_selected_label")
+_PAINTING = ("mode", "selected_label", "preserve_labels", "contiguous", "n_edit_dimensions")
 
 
 class Twin:
-    """Keeps its layer for good, since napari is slow to add and remove them. It follows images only, or labels only."""
+    """Keeps its layer for good, since napari is slow to add and remove them. It follows images only, or labels only.
 
-    def __init__(self, viewer: ViewerModel) -> None:
+    Its looks follow `lag_ms` later. New colours make napari compile a shader, and all panes at once would be a stall.
+    """
+
+    def __init__(self, viewer: ViewerModel, lag_ms: int) -> None:
         self.layer: Any = None
         self._viewer = viewer
         self._source: Any = None
         self._painter: Painter | None = None
         self._links = Links()
+        self._timer = QTimer(singleShot=True, interval=lag_ms, timeout=self._copy_looks)
 
     def follow(self, source: layers.Layer, painter: Painter | None) -> bool:
         """Return whether there was anything to do."""
@@ -37,21 +42,25 @@ class Twin:
         self.layer.metadata = dict(source.metadata)
         self._copy_data()
         self._copy_transform()
-        self._copy_settings()
+        self._copy_looks()
         if self.layer not in self._viewer.layers:
             self._viewer.add_layer(self.layer)
         self._links.connect(source.events.data, self._copy_data)
         for name in TRANSFORMS:
             self._links.connect(getattr(source.events, name), self._copy_transform)
-        for name in self._settings:
-            self._links.connect(getattr(source.events, name), self._copy_settings)
+        for name in self._looks:
+            self._links.connect(getattr(source.events, name), self._copy_looks_soon)
         if painter:
+            self._copy_painting()
+            for name in _PAINTING:
+                self._links.connect(getattr(source.events, name), self._copy_painting)
             self.layer.set_painter(painter)
             self._links.connect(self.layer.events.selected_label, self._on_label_picked)
         return True
 
     def let_go(self) -> None:
         self._links.close()
+        self._timer.stop()
         if self._painter:
             self.layer.set_painter(None)
         self._source = self._painter = None
@@ -65,10 +74,8 @@ class Twin:
             self.layer.metadata = {}
 
     @property
-    def _settings(self) -> tuple[str, ...]:
-        if isinstance(self._source, layers.Image):
-            return _IMAGE_LOOKS
-        return _LABELS_LOOKS + _PAINTING if self._painter else _LABELS_LOOKS
+    def _looks(self) -> tuple[str, ...]:
+        return _IMAGE_LOOKS if isinstance(self._source, layers.Image) else _LABELS_LOOKS
 
     @property
     def _data(self) -> Any:
@@ -86,8 +93,15 @@ class Twin:
         transform = transform_of(self._source)
         apply_settings(self.layer, {name: transform[name] for name in TRANSFORMS})
 
-    def _copy_settings(self) -> None:
-        apply_settings(self.layer, {name: getattr(self._source, name) for name in self._settings})
+    def _copy_looks_soon(self) -> None:
+        if not self._timer.isActive():
+            self._timer.start()
+
+    def _copy_looks(self) -> None:
+        apply_settings(self.layer, {name: getattr(self._source, name) for name in self._looks})
+
+    def _copy_painting(self) -> None:
+        apply_settings(self.layer, {name: getattr(self._source, name) for name in _PAINTING})
 
     def _on_label_picked(self) -> None:
         self._source.selected_label = self.layer.selected_label
