@@ -175,7 +175,11 @@ def test_surfaces_are_lit_and_follow_edits_and_the_legend(user, case):
     user.press("shift+g")
     user.wait(lambda: view.surfaces[LIVER] is not before[LIVER])
     assert view.surfaces[7] is before[7]
-    user.press("shift+h")
+    user.click_on(view.widget)
+    user.press("q", "c")
+    assert (user.canvas.isVisible(), case.annotation.standing.slices) == (False, set())
+    user.press("q", "shift+h")
+    assert len(user.planes.panes) == 3
     assert len(liver_on_screen()) < pixels / 10
 
 

@@ -98,6 +98,12 @@ class Column(QWidget):
                 self._axis_before = main[0]
                 planes.show_plane(active[0])
         self.follow_stage()
+        planes.arrange()
+
+    def leave_case(self) -> None:
+        """The next case must be seen in a slice."""
+        if self._enlarged is self._places[-1]:
+            self._enlarged = None
 
     def shut_down(self) -> None:
         self._timer.stop()
@@ -126,11 +132,11 @@ class Column(QWidget):
 
     def _filling(self) -> Iterator[None]:
         stage, slicer = self._stage, self._planes.main.slicer
-        if slicer is None or not self._has_scan():
+        if slicer is None or not self.isVisible():
             for side in self.sides:
                 side.empty()
                 yield
-        elif self.isVisible():
+        else:
             mask = stage.view.mask if stage.view else None
             sources = [slicer.layer, *([mask.layer] if mask else []), *stage.overlays.layers]
             for index in range(2):

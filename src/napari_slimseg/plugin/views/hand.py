@@ -62,6 +62,8 @@ class Hand:
         links.connect(stage.case_shown, self._forget_question)
         links.connect(stage.planes.rearranged, self._size_brushes)
         links.connect(bench.viewing.brush_changed, self._size_brushes)
+        for signal in (self.changed, stage.planes.rearranged):
+            links.connect(signal, self._shape_cursors)
         links.callback(self._layer_links.close)
         self._follow_layer()
 
@@ -143,6 +145,11 @@ class Hand:
             self._pointing = MOVE
             self._bench.say("")
         self.changed.emit()
+
+    def _shape_cursors(self) -> None:
+        for pane in self._stage.planes.panes:
+            if pane.mask_layer and not self.tool.paints and pane.mask_layer.mode == _NO_PAINTING:
+                pane.mask_layer.cursor = "standard" if self.tool is MOVE else "cross"
 
     def _size_brushes(self) -> None:
         for pane in self._stage.planes.panes:

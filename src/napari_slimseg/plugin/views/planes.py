@@ -54,9 +54,8 @@ class Planes:
     @property
     def panes(self) -> list[Pane]:
         """Those that are on view and show the image in hand."""
-        return [
-            pane for pane in (self.main, *self.sides) if pane.slicer and (pane is self.main or pane.widget.isVisible())
-        ]
+        main = [] if self.main.widget.isHidden() else [self.main]
+        return [pane for pane in (*main, *(side for side in self.sides if side.widget.isVisible())) if pane.slicer]
 
     @property
     def active(self) -> Pane:
@@ -166,6 +165,6 @@ class Planes:
 
     def _report(self) -> None:
         if case := self._stage.bench.case:
-            case.slice = self.active.slice
+            case.slice = self.active.slice if self.panes else None
             case.slices_on_view = dict(shown for pane in self.panes if (shown := pane.slice))
         self.changed.emit()

@@ -202,6 +202,7 @@ class Stage:
             self._in_front = view
             if is_another:
                 self.overlays.leave_case()
+                self.column.leave_case()
             if view is not None:
                 self.image_layer = view.image_layer
                 self._bring_forward(view, is_another=is_another)
