@@ -40,6 +40,7 @@ class Twin:
         if self.layer is None:
             self.layer = self._new_layer()
         self.layer.metadata = dict(source.metadata)
+        apply_settings(self.layer, {"visible": True})  # napari does not notice a hidden layer's new extent.
         self._copy_data()
         self._copy_transform()
         self._copy_looks()
