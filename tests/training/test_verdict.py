@@ -96,6 +96,8 @@ accepted = partial(corrected, is_corrected=False)
         ([accepted(0.8, 1)] * 9, "cannot tell yet", "can only show harm"),
         ([corrected(0.7, 0.8), corrected(0.8, 0.74)], "cannot tell yet", "times as many corrected photos"),
         ([corrected(0.8, 0.802)] * 9, "cannot tell yet", "hardly differ"),
+        ([corrected(0.9, 0.89)] * 5, "cannot tell yet", "hardly differ"),
+        ([replace(corrected(0.9, 0.89), unit=(case, 0)) for case in range(5)], "worse", "Worse."),
         ([corrected(0, 0.3, is_new=True)] * 3, "cannot tell yet", "0.000 → 0.300"),
         ([corrected(0, 0.85, is_new=True)], "better", "0.000 → 0.850"),
         ([*[corrected(0.8, 0.85)] * 3, corrected(0.6, 0, weight=0.02)], "better", "Better."),

@@ -110,8 +110,11 @@ def test_going_back_before_the_new_models_mask_has_landed_drops_it(sit, photos):
 def test_going_back_restores_every_case_of_a_study_that_is_not_accepted(sit, photos):
     sitting = sit(photos)
     bench, teaching = sitting.bench, sitting.bench.teaching
+    sitting.go_to("case5"), sitting.go_to("case0")
+    assert not bench.save_all()
     offer(bench, "skin-nmode", lesion="scar")
     sitting.do(teaching.adopt)
+    assert "Re-predict them" in bench.actions
     sitting.do(sitting.review.bulk.segment_new)
     sitting.go_to("case1"), sitting.accept(), sitting.go_to("case2")
     sitting.do(teaching.go_back)
@@ -160,3 +163,17 @@ def test_the_chosen_model_outlasts_the_window_a_new_name_and_not_its_deletion(si
     assert bench.choice.model_names("photo") == sit().bench.lone_choice.model_names("photo") == ("skin-nmode",)
     with pytest.raises(SlimSegError, match="not in your store"):
         bench.library.delete(load_model("skin-nmode"))
+
+
+def test_the_command_learns_a_studys_renamed_class_as_the_models_own(sit, photos, tmp_path, slimseg):
+    (tmp_path / "study").mkdir()
+    photos.rename(tmp_path / "study/all photos")
+    sitting = sit(tmp_path / "study")
+    sitting.bench.classes.rename(1, "mole")
+    for _ in range(4):
+        sitting.accept()
+    sitting.quit()
+    output = slimseg("train", tmp_path / "study", "-o", tmp_path / "new", "--from", "skin-nmode", "--steps", 1)[1]
+    assert [entry.name for entry in load_model(tmp_path / "new").card.classes] == ["mole"]
+    assert "Judged on 1 of 4 cases" in output
+    assert "can only show harm" in output

@@ -36,10 +36,12 @@ def dataset_lessons(dataset: Dataset) -> tuple[list[Case], Kind]:
 
 
 def reviewed_lessons(study: Study, kind: Kind) -> list[Case]:
-    return [partial(_lesson, study, entry.name) for entry in study.reviewed(kind)]
+    """Where the images lie in several folders, each folder is taken for one patient's."""
+    folders = {entry.name: entry.name.rpartition("/")[0] for entry in study.reviewed(kind)}
+    several = len(set(folders.values())) > 1
+    return [partial(_lesson, study, name, folder if several else "") for name, folder in folders.items()]
 
 
-def _lesson(study: Study, name: str) -> tuple[Image, Mask]:
-    """The images in one folder are taken for one patient's."""
+def _lesson(study: Study, name: str, patient: str) -> tuple[Image, Mask]:
     annotation = study.open_work(name).annotation
-    return annotation.image, replace(annotation.lesson(), patient=name.rpartition("/")[0])
+    return annotation.image, replace(annotation.lesson(), patient=patient)

@@ -29,7 +29,8 @@ _STILL_ACCEPTABLE = 0.9
 LEARNED = 0.5
 # A smaller structure, in label cells, weighs less: one cell more or less swings its Dice.
 _FULL_WEIGHT_CELLS = 1000
-_LEAST_GAIN = 0.005
+# A smaller change does not matter. One slice or case speaks for the others only if it changes by the second.
+_LEAST_GAIN, _LEAST_GAIN_OF_ONE = 0.005, 0.02
 # How many standard errors a gain or a loss must come to. Chance moves no structure's Dice by more than the last.
 _SURE, _MOST_CHANCE = 1.1, 0.2
 
@@ -141,12 +142,13 @@ def judge(comparisons: Sequence[Comparison], card: Card, held_back: str) -> Verd
     corrected = [one for one in comparisons if one.is_corrected]
     accepted = [one for one in comparisons if not one.is_corrected]
 
+    least = max(_LEAST_GAIN, _LEAST_GAIN_OF_ONE / len({one.unit for one in comparisons}))
     finding: Finding = "cannot tell yet"
-    if abs(gain) > max(chance, _LEAST_GAIN):
+    if abs(gain) > max(chance, least):
         finding, advice = "better" if gain > 0 else "worse", ""
     elif not corrected:
         advice = f"What is accepted as predicted can only show harm; correct some {more} that the model gets wrong."
-    elif abs(gain) <= _LEAST_GAIN:
+    elif abs(gain) <= least:
         advice = f"The two hardly differ; correct more {more}, where the model is most wrong."
     else:
         times = max(2, math.ceil((chance / gain) ** 2))

@@ -60,13 +60,19 @@ class Adoption:
         self.names = {choice.model_names(self._kind)[after.index(model)]}
 
     def repredict(self) -> None:
-        """Run the models on what nobody vouched for in the case in hand."""
+        """Run the models on what nobody vouched for in the case in hand, and offer that for a study's others."""
         case = self._bench.case
         if case and self._governs(case) and not case.annotation.standing.accepted:
             case.commit_stroke()
             copy = case.annotation.copy()
             self._earlier[case] = _Earlier(case.image, Mask(copy.mask.labels), copy.standing, case.predictions)
             self._bench.segmenter.segment()
+        review = self._bench.review
+        if review and review.study is self._choice:
+            waiting = (entry for entry in review.study.entries.values() if entry.name != review.position)
+            if any(entry.status == "predicted" for entry in waiting):
+                text = "Other cases still have the earlier model's masks."
+                self._bench.say(text, {"Re-predict them": review.bulk.repredict})
 
     def revert(self) -> None:
         """Each mask that the model has had a part in and nobody has accepted goes back. Edits stay."""

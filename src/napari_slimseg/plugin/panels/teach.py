@@ -58,7 +58,7 @@ class TeachPanel(Panel):
         self.advanced.layout().setContentsMargins(0, 0, 0, 0)
 
         self.setup = Panel(context)
-        pickers = {"Learn from": self.source, "Start from": self.start_from, "Amount": self.amount}
+        pickers = {"Data": self.source, "Start from": self.start_from, "Amount": self.amount}
         self.setup.stack(*map(labelled, pickers, pickers.values()), self.advanced, self.plan, stretch=False)
         self.stack(self.setup, row(self.train, self.stop), self.verdict, self.curves)
         for control in (self.name, self.steps, self.rate, self.batch):
