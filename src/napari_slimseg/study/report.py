@@ -105,7 +105,8 @@ def _summary(patients: Sequence[Row]) -> list[Row]:
         if values and not column.startswith("speck_limit") and column != "pixel_mm":
             spread = np.percentile(values, (50, 25, 75, 0, 100)).tolist()
             titles = ("median", "lower_quartile", "upper_quartile", "least", "most")
-            rows.append({"figure": heading(column), "cases": len(values), **dict(zip(titles, spread, strict=True))})
+            counts = {"cases": len(values), "of_them_0": values.count(0)}
+            rows.append({"figure": heading(column), **counts, **dict(zip(titles, spread, strict=True))})
     return rows
 
 

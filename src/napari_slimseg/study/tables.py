@@ -55,7 +55,7 @@ class CaseFigures:
             image.kind,
             work.stored,
             {one.entry.value: one for one in known},
-            [{**row, **(scale.columns if scale else {})} for row in rows or [{}]],
+            [{**row, **_scale_columns(image.kind, scale)} for row in rows or [{}]],
             snapshot.standing.models,
             _edited_percent(snapshot) if snapshot.standing.models else None,
             image.geometry.slice_mm if image.geometry else None,
@@ -77,8 +77,14 @@ class CaseFigures:
                     "class": one.entry.name,
                     "lesion": number,
                     **figures,
-                    **(self.scale.columns if self.scale else {}),
+                    **_scale_columns(self.kind, self.scale),
                 }
+
+
+def _scale_columns(kind: Kind, scale: Scale | None) -> Row:
+    if kind == "scan":
+        return {}
+    return scale.columns if scale else {"pixel_mm": None, "scale": "none"}
 
 
 def _edited_percent(snapshot: Snapshot) -> float:
@@ -157,7 +163,7 @@ def _figures(kind: Kind, classes: ClassTable, rule: LesionRule, case: CaseFigure
         row["speck_limit_ml" if kind == "scan" else "speck_limit_px2"] = Exact(rule.speck_size)
     if kind == "scan":
         return row | {"slice_thickness_mm": case.slice_mm if case else None}
-    return row | dict(scale.columns if scale else {"pixel_mm": None, "scale": "none"})
+    return row | dict(_scale_columns(kind, scale))
 
 
 def _word(entry: LabelClass) -> str:
