@@ -5,7 +5,7 @@ import pytest
 from helpers import ball, upright_scan
 
 from napari_slimseg import SlimSegError
-from napari_slimseg.images import Mask
+from napari_slimseg.images import Mask, Photo
 from napari_slimseg.images.classes import class_table
 
 SHAPE, SPACING = (40, 120, 120), (2, 1, 1)
@@ -107,3 +107,14 @@ def test_a_lesion_stays_selected_while_it_is_edited_and_its_confirmed_slice_stay
     sitting.do(lesions.delete)
     assert np.flatnonzero(((sitting.labels == 2) & LARGE).any((1, 2))).tolist() == [20]
     assert "Confirmed slices" in sitting.bench.message
+
+
+def test_the_radius_is_a_scans_own_and_follows_a_photos_size(sitting):
+    bench, scan = sitting.bench, sitting.case
+    bench.add_image(Photo("large", np.zeros((20, 3000, 3), np.uint8)))
+    assert bench.tools.radius == 12
+    bench.tools.radius = 60
+    bench.add_image(Photo("small", np.zeros((300, 20, 3), np.uint8)))
+    assert bench.tools.radius == 6
+    bench.show(scan)
+    assert bench.tools.radius == 3

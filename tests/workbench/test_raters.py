@@ -82,6 +82,10 @@ def test_masks_among_the_images_are_hidden_from_a_second_rater(sit, photo_folder
     assert not sitting.labels.any()
     with pytest.raises(SlimSegError, match="outlines from nothing"):
         sitting.bench.segmenter.segment()
+    with pytest.raises(SlimSegError, match="outlines from nothing"):
+        sitting.review.bulk.segment_new()
+    sitting.do(sitting.bench.open_study, photo_folder)
+    assert (sitting.case, sitting.review, sitting.bench.raters.current) == (None, None, None)
 
 
 def test_nothing_is_shown_until_a_colleague_has_said_who_they_are(first, sit, photos, log_in):

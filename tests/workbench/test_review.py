@@ -325,3 +325,15 @@ def test_a_flip_is_kept(sit, scans):
     assert (case.image.geometry.flipped, case.annotation.standing.accepted) == ({2}, True)
     assert np.array_equal(sitting.labels, labels[..., ::-1])
     assert np.array_equal(open_mask(mask_file(scans, "a")).labels, labels)
+
+
+def test_an_edited_case_has_its_doubt_again_after_a_restart(sit, scans):
+    sitting = sit(scans)
+    sitting.paint(np.s_[0, 0, 0])
+    sitting.do(sitting.bench.tools.go_to_doubt)
+    doubtful, labels = sitting.case.slice, sitting.labels.copy()
+    sitting.quit()
+    sitting = sit(scans)
+    sitting.do(sitting.bench.tools.go_to_doubt)
+    assert (sitting.case.slice, doubtful is None) == (doubtful, False)
+    assert np.array_equal(sitting.labels, labels)

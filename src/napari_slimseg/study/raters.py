@@ -35,7 +35,7 @@ class Rater(Settings):
 
     @classmethod
     def at_this_computer(cls) -> "Rater":
-        return cls(name=getpass.getuser(), login=getpass.getuser())
+        return cls(name=_login(), login=_login())
 
     @property
     def is_first(self) -> bool:
@@ -53,7 +53,15 @@ class Signature(Settings):
     @classmethod
     def now(cls, rater: Rater, *, blind: bool) -> "Signature":
         time = datetime.now().astimezone().replace(microsecond=0)
-        return cls(rater=rater.name, login=getpass.getuser(), time=time, blind=blind)
+        return cls(rater=rater.name, login=_login(), time=time, blind=blind)
+
+
+def _login() -> str:
+    """A container may run under a number that no account has."""
+    try:
+        return getpass.getuser()
+    except OSError:
+        return "unknown"
 
 
 def find_rater(raters: tuple[Rater, ...], name: str) -> Rater:

@@ -55,7 +55,7 @@ class Workbench:
     leaving
         Cases that are closed but not saved yet.
     review
-        Of the open study.
+        Of the open study. None also while `raters` asks who is opening one.
     switched
         Another case is in hand, or one was opened or closed.
     edited
@@ -267,14 +267,16 @@ class Workbench:
             return study
 
         def review(study: Study | Question) -> None:
-            if isinstance(study, Question):
-                self.raters.ask(study)
-                return
             if self.review:
                 self.review.close()
-            self.review = Review(self, study)
-            self.study_opened.emit()
-            then(self.review)
+            if isinstance(study, Question):
+                self.review = None
+                self.study_opened.emit()
+                self.raters.ask(study)
+            else:
+                self.review = Review(self, study)
+                self.study_opened.emit()
+                then(self.review)
 
         self.say("")
         self.tasks.start(self, "open study", as_job(listing, "Listing the cases"), review)

@@ -99,6 +99,9 @@ class Bulk:
             self._bench.segmenter.segment()
 
     def _segment(self, *, again: bool, then: Callable[[], object]) -> None:
+        if self._study.rater.starts_from == "nothing":
+            raise SlimSegError(f"{self._study.rater.name} outlines from nothing, so no case is segmented.")
+
         def done(failures: int) -> None:
             then()
             self._bench.say(f"{failures} cases failed; the list says why." if failures else "All are segmented.")

@@ -74,7 +74,7 @@ class Raters:
 
     @property
     def current(self) -> Rater | None:
-        return self._bench.review.study.rater if self._bench.review and not self.question else None
+        return self._bench.review.study.rater if self._bench.review else None
 
     @property
     def others(self) -> list[str]:
@@ -110,10 +110,7 @@ class Raters:
     def compare_with(self, name: str | None) -> None:
         """Lay a rater's outlines over this case and the following ones, or with None stop that."""
         study = self._need_study()
-        self._bench.tasks.cancel(self)
-        self.compared_with, self._theirs = name, None
-        self.changed.emit()
-        self.outline_changed.emit(None, "")
+        self._compare_with(name)
 
         def listed(theirs: Study) -> None:
             self._theirs = theirs
@@ -147,9 +144,15 @@ class Raters:
             raise SlimSegError("Say who is rating first.")
         return self._bench.need_review().study
 
+    def _compare_with(self, name: str | None) -> None:
+        self._bench.tasks.cancel(self)
+        self.compared_with, self._theirs = name, None
+        self.changed.emit()
+        self.outline_changed.emit(None, "")
+
     def _on_study(self) -> None:
         self.question = None
-        self.compare_with(None)
+        self._compare_with(None)
 
     def _show_outline(self) -> None:
         bench, case, theirs = self._bench, self._bench.case, self._theirs

@@ -16,6 +16,7 @@ from napari_slimseg.editing.provenance import Provenance
 from napari_slimseg.editing.summary import spared, summary
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images.boxes import box_holding
+from napari_slimseg.images.image import Kind
 from napari_slimseg.inference.comparison import comparing
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.models.model import Model
@@ -27,10 +28,12 @@ if TYPE_CHECKING:
 
 THRESHOLDS = (0.02, 0.98)
 _USUAL_THRESHOLD = 0.5
+_USUAL_RADIUS = 3.0
+_USUAL_RADIUS_OF_A_LARGE_PHOTO = 0.004
 
 
 class Tools:
-    """`radius` is how far to grow, shrink or smooth, in mm or a photo's pixels.
+    """Each says how much it changed.
 
     Attributes
     ----------
@@ -45,7 +48,7 @@ class Tools:
     def __init__(self, bench: "Workbench") -> None:
         self._bench = bench
         self.brush = Brush()
-        self.radius = 3.0
+        self._radii: dict[Kind, float] = {}
         self.shows_doubt = False
         self._thresholds: dict[str, float] = {}
         self._doubt_of: Sequence[Prediction] = ()
@@ -53,6 +56,22 @@ class Tools:
         self._visited_for: Sequence[Prediction] = ()
         bench.switched.connect(self._on_switch)
         bench.edited.connect(self._on_edit)
+
+    @property
+    def radius(self) -> float:
+        """How far to grow, shrink or smooth, in mm or pixels. A photo's follows its size from one photo to the next."""
+        usual = max(_USUAL_RADIUS / self._radius_unit, _USUAL_RADIUS_OF_A_LARGE_PHOTO)
+        radius = self._radii.get(self._bench.kind, usual) * self._radius_unit
+        return radius if self._bench.kind == "scan" else max(round(radius, 1), 1)
+
+    @radius.setter
+    def radius(self, radius: float) -> None:
+        self._radii[self._bench.kind] = radius / self._radius_unit
+
+    @property
+    def _radius_unit(self) -> int:
+        case = self._bench.case
+        return max(case.image.shape) if case and case.image.kind == "photo" else 1
 
     def grow(self) -> None:
         self._by_radius(operations.grow)
