@@ -141,7 +141,7 @@ def test_classes_and_live_measurements(user, case, monkeypatch, tmp_path):
     user.layer.brush_size = 1
     user.layer.paint((100, 50, 60), added)
     user.wait(lambda: panel.save.enabled)
-    assert panel.table.rows[-1]["volume_ml"] == pytest.approx(0.027)
+    assert panel.rows[-1]["volume_ml"] == pytest.approx(0.027)
     user.will_choose(tmp_path / "table.csv")
     user.click(panel.save)
     assert "example_ct,'=new liver,all," in (tmp_path / "table.csv").read_text("utf-8-sig")

@@ -99,10 +99,10 @@ def test_an_encircling_stroke_that_is_left_open_is_the_same_on_screen_on_disk_an
     user.press("1")
     assert np.count_nonzero(user.layer.data == 2) == kept
 
-    user.will_choose(tmp_path / "table.csv")
-    user.choose(user.pages.study.export, "Measurements")
+    user.will_choose(tmp_path / "tables")
+    user.press("shift+e")
     assert np.array_equal(open_mask(tmp_path / "scans/slimseg-study/masks/a_seg.nii.gz").labels, user.layer.data)
-    with (tmp_path / "table.csv").open(encoding="utf-8-sig") as table:
+    with (tmp_path / "tables/measurements.csv").open(encoding="utf-8-sig") as table:
         (row,) = (row for row in csv.DictReader(table) if row["class"] == "gallbladder")
     assert float(row["volume_ml"]) == pytest.approx(kept * 0.027, abs=0.001)
 

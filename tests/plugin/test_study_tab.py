@@ -38,10 +38,10 @@ def test_working_through_a_study(user, photos, tmp_path):
     user.press("Next")
     assert (sorted(review.queue.names), review.position in review.queue.names) == (["case4", "case5"], True)
 
-    user.will_choose(tmp_path / "all.csv")
-    user.choose(panel.export, "Measurements")
-    assert user.message.startswith("Saved all.csv. INCOMPLETE: 1 ")
-    with (tmp_path / "all.csv").open(encoding="utf-8-sig") as table:
+    user.will_choose(tmp_path / "tables")
+    user.click(user.pages.export.tables)
+    assert "INCOMPLETE: 1 " in user.bench.message
+    with (tmp_path / "tables/measurements.csv").open(encoding="utf-8-sig") as table:
         cases = [line["case"] for line in csv.DictReader(table) if line["part"] == "all"]
     assert cases == ["case0", "case3", "case4", "case5"]
 

@@ -169,3 +169,15 @@ def test_edits_that_could_not_be_saved_go_back_to_their_own_rater(first, sit, ph
     sitting.do(sitting.bench.recovery.answer, "Restore")
     assert (sitting.review.study.rater.name, sitting.labels[-5:].all()) == ("Ben", True)
     assert files_of_the_first(photos) == before
+
+
+def test_two_raters_work_on_one_case_at_the_same_time(first, sit, photos):
+    first.do(first.bench.raters.add, "Ben", "nothing")
+    other = sit()
+    other.do(other.bench.open_study, photos, rater="anna")
+    other.go_to("case0")
+    first.paint(np.s_[-1])
+    other.paint(np.s_[-2])
+    first.statuses(), other.statuses()
+    areas = [measure_study(photos, rater=name)[0]["lesion_area_px2"] for name in ("Ben", "anna")]
+    assert areas == [first.labels.shape[1], first.accepted.sum() + first.labels.shape[1]]

@@ -30,12 +30,15 @@ def heading(column: str) -> str:
     return " ".join(_SPELLINGS.get(word, word) for word in column.split("_"))
 
 
-def cell_text(cell: Cell, decimals: int = 4) -> str:
+def cell_text(cell: Cell, decimals: int | None = 4) -> str:
+    """With None for `decimals`, a figure is for the eye: it has two of them under 10, and else one."""
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, Exact):
         return f"{cell:.6g}"
     if isinstance(cell, float):
+        if decimals is None:
+            decimals = 2 if abs(cell) < 10 else 1
         return "" if math.isnan(cell) else f"{cell:.{decimals}f}"
     return "" if cell is None else str(cell)
 

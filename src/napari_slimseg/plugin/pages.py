@@ -4,11 +4,15 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QFrame, QScrollArea, QTabWidget, QWidget
 
 from napari_slimseg.plugin.napari_adapter import layer_docks, main_window
+from napari_slimseg.plugin.panels.exports import ExportPanel
+from napari_slimseg.plugin.panels.lesions import LesionPanel
 from napari_slimseg.plugin.panels.measure import MeasurePanel
 from napari_slimseg.plugin.panels.models import ModelList
 from napari_slimseg.plugin.panels.opening import OpenPanel
 from napari_slimseg.plugin.panels.parts import STYLE, Context, Panel
+from napari_slimseg.plugin.panels.raters import RaterPanel
 from napari_slimseg.plugin.panels.running import RunPanel
+from napari_slimseg.plugin.panels.scale import ScalePanel
 from napari_slimseg.plugin.panels.study import StudyPanel
 from napari_slimseg.plugin.panels.teach import TeachPanel
 
@@ -20,14 +24,19 @@ class Pages(QDockWidget):
         super().__init__("Study")
         self.open = OpenPanel(context)
         self.study = StudyPanel(context)
+        self.raters = RaterPanel(context)
+        self.scale = ScalePanel(context)
+        self.lesions = LesionPanel(context)
         self.measure = MeasurePanel(context)
         self.models = ModelList(context)
         self.running = RunPanel(context)
         self.teach = TeachPanel(context)
+        self.export = ExportPanel(context)
         pages: dict[str, list[Panel]] = {
-            "Cases": [self.open, self.study],
-            "Lesions": [self.measure],
+            "Cases": [self.open, self.study, self.raters],
+            "Lesions": [self.scale, self.lesions, self.measure],
             "Models": [self.models, self.running, self.teach],
+            "Export": [self.export],
         }
         self._context = context
         self._tabs = QTabWidget()

@@ -138,7 +138,7 @@ def overlaps(first: Snapshot, second: Snapshot) -> str:
         compare("", first.mask, second.mask, _groups(first, second), distances=False), key=lambda one: one.dice
     )
     if not scores:
-        return "neither has outlined a class that both looked at."
+        return "Neither has outlined a class that both looked at."
     return f"Dice {', '.join(f'{one.dice:.2f} for {one.name}' for one in scores[:_CLASSES_IN_A_SENTENCE])}."
 
 

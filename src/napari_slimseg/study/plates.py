@@ -75,7 +75,7 @@ def overview(image: Image, layers: Sequence[Layer], lesions: Sequence[Lesion]) -
     plates = []
     for axis, index in levels:
         place = box[axis].start + index
-        caption = f"{_PLANES[axis][0]} slice {place + 1} of {image.shape[axis]}"
+        caption = f"{_PLANES[axis][0]} slice {place}"
         plates.append(_plate(image, layers, (*box[:axis], place, *box[axis + 1 :]), caption, ()))
     return plates
 
@@ -87,7 +87,7 @@ def close_up(image: Image, layers: Sequence[Layer], lesion: Lesion) -> Plate | N
     caption = f"{lesion.entry.name} {lesion.number}"
     if isinstance(image, Scan):
         reach = max(side, _LEAST_CLOSE_UP_MM) / 2 / np.array(image.geometry.spacing[1:])
-        caption += f": {lesion.diameter.length:.1f} mm, in slice {level[0] + 1}"
+        caption += f": {lesion.diameter.length:.1f} mm, in slice {level[0]}"
     elif lesion.diameter.length > _LARGE_IN_A_PHOTO * min(image.shape):
         return None
     else:

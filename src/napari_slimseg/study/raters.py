@@ -22,7 +22,7 @@ class Rater(Settings):
     Attributes
     ----------
     login
-        Of the account that they last worked from.
+        Of the account from which they first opened a case.
     starts_from
         What a case shows when they first open it.
     """

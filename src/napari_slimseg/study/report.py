@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from importlib.resources import files
 
 import jinja2
@@ -11,7 +12,7 @@ import numpy as np
 
 from napari_slimseg import __version__
 from napari_slimseg.analysis.lesion_rule import SPECK_UNITS
-from napari_slimseg.analysis.tables import Cell, Row, cell_text, columns_of, heading
+from napari_slimseg.analysis.tables import Row, cell_text, columns_of, heading
 from napari_slimseg.jobs import Job
 from napari_slimseg.study.agreement import Comparison
 from napari_slimseg.study.plates import Layer, Plate, close_up, overview
@@ -73,7 +74,11 @@ def _page(study: Study, names: Names, sections: list[_Section], comparison: Comp
     schemas = {kind: protocol.classes for kind, protocol in study.index.content.protocols.items()}
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"cell": _cell, "heading": heading, "filled_columns": _filled_columns}
+    environment.filters |= {
+        "cell": partial(cell_text, decimals=None),
+        "heading": heading,
+        "filled_columns": _filled_columns,
+    }
     template = environment.from_string((files("napari_slimseg.study") / "report.html").read_text("utf-8"))
     return template.render(
         version=__version__,
@@ -112,7 +117,3 @@ def _summary(patients: Sequence[Row]) -> list[Row]:
 
 def _filled_columns(rows: Sequence[Row]) -> list[str]:
     return [column for column in columns_of(rows) if any(cell_text(row.get(column)) for row in rows)]
-
-
-def _cell(cell: Cell) -> str:
-    return cell_text(cell, 1 if isinstance(cell, float) and abs(cell) >= 10 else 2)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
-from napari_slimseg.analysis.tables import Row, write_csv
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.sources import Source
@@ -157,13 +156,6 @@ class Bulk:
             self.exported.emit(written[0] if len(written) == 1 else place)
 
         self.run(f"export {request.format}", exporting, done)
-
-    def export_measurements(self, path: Path) -> None:
-        def save(export: Export[list[Row]]) -> None:
-            write_csv(path, export.result)
-            self._bench.add_notice(f"Saved {path.name}. {export.shortfall}".strip())
-
-        self.run("measurements", partial(exports.measuring, self._study), save)
 
     def run[T](self, purpose: str, job: Callable[[], Job[T]], done: Callable[[T], object]) -> None:
         """Run a job on the study's files, once they hold the latest edits."""

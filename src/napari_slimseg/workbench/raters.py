@@ -85,7 +85,7 @@ class Raters:
         self.question = question
         self.changed.emit()
         answers = {rater.name: partial(self.choose, rater.name) for rater in self.all}
-        self._bench.say(f"Who is rating {question.folder.name}? To start your own masks, add a rater.", answers)
+        self._bench.say("Who is rating? For masks of your own, choose New rater on the Cases page.", answers)
 
     def choose(self, name: str) -> None:
         """Go on with the work of this rater."""
@@ -180,4 +180,4 @@ class Raters:
             return
         case.note(saw_others=True)
         self.outline_changed.emit(labels, name)
-        self._bench.add_notice(f"With {name}: {agreement}")
+        self._bench.add_notice(f"{name}'s outline is yellow. {agreement}")

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from napari_slimseg.workbench.bench import Workbench
 
 THRESHOLDS = (0.02, 0.98)
+LARGEST_RADII: dict[Kind, float] = {"scan": 20, "photo": 60}
 _USUAL_THRESHOLD = 0.5
 _USUAL_RADIUS = 3.0
 _USUAL_RADIUS_OF_A_LARGE_PHOTO = 0.004
@@ -62,7 +63,7 @@ class Tools:
         """How far to grow, shrink or smooth, in mm or pixels. A photo's follows its size from one photo to the next."""
         usual = max(_USUAL_RADIUS / self._radius_unit, _USUAL_RADIUS_OF_A_LARGE_PHOTO)
         radius = self._radii.get(self._bench.kind, usual) * self._radius_unit
-        return radius if self._bench.kind == "scan" else max(round(radius, 1), 1)
+        return radius if self._bench.kind == "scan" else min(max(round(radius, 1), 1), LARGEST_RADII["photo"])
 
     @radius.setter
     def radius(self, radius: float) -> None:

@@ -7,10 +7,9 @@ from magicgui.widgets import FloatSlider, FloatSpinBox
 from superqt.utils import qthrottled
 
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, group, number_box, row
-from napari_slimseg.workbench.tools import THRESHOLDS
+from napari_slimseg.workbench.tools import LARGEST_RADII, THRESHOLDS
 
 _THRESHOLD_STEP = 0.04
-_LARGEST_RADIUS = {"scan": 20, "photo": 60}
 _ISLAND_TOOLS = ("Remove island", "Relabel island")
 
 
@@ -61,7 +60,9 @@ class CorrectPanel(Panel):
     def _refresh(self) -> None:
         kind = self.bench.kind
         self._slices.setVisible(kind == "scan")
-        self.radius.max = _LARGEST_RADIUS[kind]
+        with self.radius.changed.blocked():
+            self.radius.max = LARGEST_RADII[kind]
+            self.radius.value = self.bench.tools.radius
         self.radius.native.setSuffix(" mm" if kind == "scan" else " px")
         for name in _ISLAND_TOOLS:
             self.tools[name].native.setChecked(name == self.context.hand.tool.name)

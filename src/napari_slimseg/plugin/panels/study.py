@@ -1,7 +1,6 @@
 """A study's cases, and what is done to many of them at once."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import get_args
 
 from qtpy.QtCore import Qt
@@ -9,7 +8,6 @@ from qtpy.QtWidgets import QMessageBox, QSizePolicy
 
 from napari_slimseg.plugin.panels.parts import Command, Context, Panel, Picker, row, text_label
 from napari_slimseg.plugin.panels.worklist_table import Worklist
-from napari_slimseg.study.exports import Request
 from napari_slimseg.study.record import Status
 from napari_slimseg.workbench.review import Review
 
@@ -26,12 +24,6 @@ class StudyPanel(Panel):
             },
             "Run the study's models on many cases. Edits and confirmed slices stay",
         )
-        exports = {
-            "Measurements (CSV)": on(self._csv),
-            "nnU-Net data set": on(self._nnunet),
-            "Report": on(self._report),
-        }
-        self.export = self.menu_button("Export", exports, "Save the study for other tools")
         self.search = self.text_field("Search names and comments", lambda _: self._filter())
         self.status = self.picker(lambda _: self._filter(), "List only the cases of one status")
         self.status.offer([("all", None), *((status, status) for status in get_args(Status))])
@@ -56,7 +48,7 @@ class StudyPanel(Panel):
             self.table,
             self.unlinked_row,
             self.summary,
-            row(self.segment, self.export),
+            self.segment,
             stretch=False,
         )
         self.stack(self.empty, self.body, stretch=False)
@@ -79,7 +71,8 @@ class StudyPanel(Panel):
             self._refresh()
 
     def _refresh(self) -> None:
-        review = self.bench.need_review()
+        if (review := self.bench.review) is None:
+            return
         self.summary.setText(", ".join(f"{count} {status}" for status, count in review.counts().most_common()))
         unlinked = review.study.unlinked()
         self.unlinked.offer([(f"Unlinked: {work.name} ({work.reason})", work) for work in unlinked])
@@ -95,15 +88,3 @@ class StudyPanel(Panel):
             == QMessageBox.StandardButton.Yes
         ):
             review.bulk.discard(work)
-
-    def _csv(self, review: Review) -> None:
-        if path := self.ask_where("Save the measurements", Path("measurements.csv"), {"CSV": ".csv"}):
-            review.bulk.export_measurements(path)
-
-    def _nnunet(self, review: Review) -> None:
-        if folder := self.ask_folder("An empty folder for the data set"):
-            review.bulk.export(folder, Request("nnunet"))
-
-    def _report(self, review: Review) -> None:
-        if folder := self.ask_folder("A folder for the report"):
-            review.bulk.export(folder, Request("report"))
