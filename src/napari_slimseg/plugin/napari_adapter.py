@@ -57,6 +57,14 @@ def new_viewer_widget() -> QtViewer:
     return QtViewer(ViewerModel())
 
 
+@contextmanager
+def refreshing_once(layer: napari.layers.Layer) -> Iterator[None]:
+    """napari slices a layer and draws its thumbnail anew for each setting."""
+    with layer._block_refresh():
+        yield
+    layer.refresh()
+
+
 def stop_slicing(viewer: ViewerModel) -> None:
     viewer._layer_slicer.shutdown()
 

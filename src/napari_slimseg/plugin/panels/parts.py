@@ -114,14 +114,13 @@ def group(title: str, *rows: QWidget) -> QWidget:
     return widget
 
 
-def number_box[Box: Widget](box: Box, tip: str, widest: str = "200.0 mm") -> Box:
+def number_box[Box: Widget](box: Box, tip: str, lines_wide: float = 4) -> Box:
     """Without napari's two large buttons, it fits in a row of tools."""
     box.tooltip = tip
     box.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
     box.native.setKeyboardTracking(False)
     box.native.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-    box.native.setStyleSheet("min-width: 20px; min-height: 16px; padding: 1px")
-    box.native.setFixedWidth(box.native.fontMetrics().horizontalAdvance(widest) + 12)
+    box.native.setStyleSheet(f"min-width: {lines_wide}em; max-width: {lines_wide}em; min-height: 16px; padding: 1px")
     return box
 
 

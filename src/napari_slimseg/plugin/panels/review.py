@@ -1,5 +1,7 @@
 """Where to look, and saying that a slice is right."""
 
+from qtpy.QtWidgets import QSizePolicy
+
 from napari_slimseg.plugin.panels.parts import Context, Panel, group, row
 from napari_slimseg.plugin.views.orientation import PLANES
 
@@ -17,7 +19,8 @@ class ReviewTools(Panel):
         )
         line = row(self.doubt, self.next_doubt, self.confirm)
         # Its text changes with the pane, and its width must not.
-        self.confirm.native.setFixedWidth(self.fontMetrics().horizontalAdvance("Confirm sagittal") + 10)
+        self.confirm.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        line.layout().setStretch(2, 1)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.stack(group("Check", line), stretch=False)
         for signal in (self.stage.planes.changed, self.bench.switched, self.bench.edited):

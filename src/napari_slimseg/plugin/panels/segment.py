@@ -19,7 +19,6 @@ class SegmentPanel(Panel):
         super().__init__(context)
         bench, segmenter = self.bench, self.bench.segmenter
         self._axes_form = axes_form
-        self._has_warmed_up = False
         self.segment = self.button(
             "Segment", self._on_a_case(segmenter.segment), "Run the models. Edits and confirmed slices stay", "Shift-S"
         )
@@ -35,6 +34,8 @@ class SegmentPanel(Panel):
         self.stack(group("Mask", row(self.segment, self.more, self.undo, self.redo)), stretch=False)
         self.listen(self.stage.changed, self._warm_up)
         self.listen(bench.models_chosen, self._warm_up)
+        # napari would import it on the GUI thread, for the first labels layer.
+        bench.tasks.start(self, "import", as_job(partial(import_module, "pandas")), quiet=True)
 
     def list_commands(self) -> None:
         bench, kind = self.bench, self.bench.kind
@@ -67,10 +68,6 @@ class SegmentPanel(Panel):
     def _warm_up(self) -> None:
         if self.stage.image_layer is None:
             return
-        if not self._has_warmed_up:
-            self._has_warmed_up = True
-            # napari would import it on the GUI thread, for the first labels layer.
-            self.bench.tasks.start(self, "import", as_job(partial(import_module, "pandas")), quiet=True)
         # The imports make a full garbage collection due, which would otherwise fall on the first click.
         self.bench.segmenter.warm_up(then=gc.collect)
 

@@ -72,7 +72,7 @@ class CaseView:
             layer = reusing
             refill(layer, data)
         else:
-            layer = Labels(data[0], **data[1] | {"opacity": 1})
+            layer = Labels(data[0], **data[1])
             self._viewer.add_layer(layer)
         self.mask = MaskView(self._bench, self.case, layer, self.slicer)
         return self.mask

@@ -101,8 +101,10 @@ class Column(QWidget):
         planes.arrange()
 
     def leave_case(self) -> None:
-        """The next case must be seen in a slice."""
-        if self._enlarged is self._places[-1]:
+        """Before the window's layers are refilled, lest their twins follow each step of that."""
+        for side in self.sides:
+            side.let_go()
+        if self._enlarged is self._places[-1]:  # The next case must be seen in a slice.
             self._enlarged = None
 
     def shut_down(self) -> None:

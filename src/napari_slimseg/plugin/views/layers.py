@@ -17,14 +17,15 @@ from napari_slimseg.images.classes import default_colour
 from napari_slimseg.images.geometry import UPRIGHT_TO_RAS
 from napari_slimseg.images.image import WINDOWS
 from napari_slimseg.inference.suitability import looks_like_hounsfield
+from napari_slimseg.plugin.napari_adapter import refreshing_once
 from napari_slimseg.plugin.views.layouts import Layout
+from napari_slimseg.plugin.views.shading import OPACITY
 from napari_slimseg.plugin.views.tags import Tag
 
 LayerData = tuple[Any, dict[str, Any], str]
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 
-_MASK_OPACITY = 0.5
 # The user's window and opacity hold from case to case.
 _KEPT_ON_REUSE = ("rgb", "contrast_limits", "opacity", "units", "axis_labels")
 _SPARE_COLOURS = 8
@@ -44,7 +45,7 @@ def mask_layer_data(mask: Mask, name: str, over: tuple[layers.Image, Layout] | N
     settings = {
         "name": name,
         "metadata": tag.as_metadata(),
-        "opacity": _MASK_OPACITY,
+        "opacity": OPACITY,
         "colormap": colormap(mask.classes),
     }
     if over is None:
@@ -92,7 +93,8 @@ def refill(layer: layers.Layer, data: LayerData) -> None:
     """Give new content to an old layer, which is many times faster than removing it and adding another."""
     array, settings, _ = data
     layer.data = array
-    apply_settings(layer, {name: value for name, value in settings.items() if name not in _KEPT_ON_REUSE})
+    with refreshing_once(layer):
+        apply_settings(layer, {name: value for name, value in settings.items() if name not in _KEPT_ON_REUSE})
 
 
 def apply_settings(layer: layers.Layer, settings: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from napari.utils import DirectLabelColormap
 from napari_slimseg.images import Mask
 from napari_slimseg.plugin.napari_adapter import Labels
 from napari_slimseg.plugin.views.layers import can_show, colormap, one_colour, refill, transform_of
-from napari_slimseg.plugin.views.shading import HATCHED
+from napari_slimseg.plugin.views.shading import HATCHED, OPACITY
 from napari_slimseg.plugin.views.tags import Tag
 from napari_slimseg.workbench import Case
 
@@ -29,7 +29,12 @@ class Overlay:
         stage, view = self._stage, self._stage.view
         if view is None:
             return
-        settings = {"name": name, "colormap": colours, "opacity": 1, "metadata": Tag(is_overlay=True).as_metadata()}
+        settings = {
+            "name": name,
+            "colormap": colours,
+            "opacity": OPACITY,
+            "metadata": Tag(is_overlay=True).as_metadata(),
+        }
         data = view.layout.as_stored(upright), settings | transform_of(view.image_layer), "labels"
         with stage.rearranging():
             if self.layer is not None and self.layer in stage.viewer.layers and can_show(self.layer, data):

@@ -193,6 +193,9 @@ class Stage:
         for old in closed:
             old.release()
         spare = [layer for old in closed for layer in self._goes_with(old) if layer in self.viewer.layers]
+        if bench.case is not (self._in_front and self._in_front.case):
+            self.overlays.leave_case()
+            self.column.leave_case()
         with self.rearranging():
             if bench.case and bench.case not in self.views:
                 self.views[bench.case] = self._make_view(bench.case, spare)
@@ -200,9 +203,6 @@ class Stage:
             view = self.view
             is_another = view is not self._in_front
             self._in_front = view
-            if is_another:
-                self.overlays.leave_case()
-                self.column.leave_case()
             if view is not None:
                 self.image_layer = view.image_layer
                 self._bring_forward(view, is_another=is_another)

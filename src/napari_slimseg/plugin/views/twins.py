@@ -7,7 +7,7 @@ from napari import layers
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
 
-from napari_slimseg.plugin.napari_adapter import Labels, Painter
+from napari_slimseg.plugin.napari_adapter import Labels, Painter, refreshing_once
 from napari_slimseg.plugin.views.layers import TRANSFORMS, apply_settings, transform_of
 from napari_slimseg.plugin.views.links import Links
 
@@ -42,8 +42,9 @@ class Twin:
         self.layer.metadata = dict(source.metadata)
         apply_settings(self.layer, {"visible": True})  # napari does not notice a hidden layer's new extent.
         self._copy_data()
-        self._copy_transform()
-        self._copy_looks()
+        with refreshing_once(self.layer):
+            self._copy_transform()
+            self._copy_looks()
         if self.layer not in self._viewer.layers:
             self._viewer.add_layer(self.layer)
         self._links.connect(source.events.data, self._copy_data)
