@@ -5,8 +5,13 @@ import inspect
 import napari
 import numpy as np
 import pytest
+from vispy.visuals import ImageVisual
 
-from napari_slimseg.plugin.napari_adapter import Labels
+from napari_slimseg.plugin.napari_adapter import PLAIN_SHADING, Labels
+
+
+def test_the_line_that_shading_replaces_is_in_the_shader():
+    assert ImageVisual._shaders["fragment"].count(PLAIN_SHADING) == 1
 
 
 @pytest.mark.parametrize(

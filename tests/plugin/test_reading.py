@@ -8,6 +8,7 @@ from scipy import ndimage
 from napari_slimseg.editing.provenance import Provenance
 from napari_slimseg.images import Mask
 from napari_slimseg.images.classes import class_table
+from napari_slimseg.plugin.panels.strip import Marks
 from napari_slimseg.plugin.samples import SAMPLE_CT
 from napari_slimseg.plugin.views.sketches import Line
 
@@ -131,6 +132,17 @@ def test_crossing_a_side_pane_on_the_way_to_a_button_does_not_choose_it(user, ca
     assert case.annotation.standing.slices == {user.planes.main.slice}
 
 
+def test_a_confirmed_slices_mark_lies_in_the_middle_of_the_handle(user, case):
+    user.planes.move_to((12, 0, 0))
+    user.press("c")
+    slider = next(marks for marks in user.window.findChildren(Marks) if marks.isVisible()).slider
+    picture = slider.grab().toImage()
+    top, foot = ([picture.pixelColor(x, y) for x in range(picture.width())] for y in (4, picture.height() - 3))
+    handle = [x for x, colour in enumerate(top) if colour.blue() > colour.red() + 60]
+    mark = [x for x, colour in enumerate(foot) if colour.name() == "#3ddc84"]
+    assert np.mean(mark) == pytest.approx(np.mean(handle), abs=1.5)
+
+
 def test_a_prompt_in_a_side_pane(user, ct_mask):
     user.open_file()
     user.press("a")
@@ -183,11 +195,13 @@ def test_surfaces_are_lit_and_follow_edits_and_the_legend(user, case):
     assert len(liver_on_screen()) < pixels / 10
 
 
-@pytest.mark.parametrize("zoom", [0.2, 3])
-def test_an_outline_is_unbroken_at_any_zoom_and_leaves_the_skin_as_it_is(user, lesion, zoom):
+@pytest.mark.parametrize(("zoom", "value"), [(0.2, 1), (3, 300)])
+def test_an_outline_is_unbroken_at_any_zoom_and_leaves_the_skin_as_it_is(user, lesion, zoom, value):
     case = user.bench.add_image(lesion[0])
     rows, columns = np.indices(case.image.shape) - np.reshape(case.image.shape, (2, 1, 1)) / 2
-    user.bench.files.use_mask(case, Mask((np.hypot(rows, columns) < 90).astype(np.uint8), class_table({1: "lesion"})))
+    user.press("2")  # So that the layer is there before a large value widens its type.
+    user.bench.files.use_mask(case, Mask(value * (np.hypot(rows, columns) < 90), class_table({value: "lesion"})))
+    user.press("6")
     user.viewer.scene.camera.zoom = zoom
     user.wait()
     masked = shown(user.planes.main)

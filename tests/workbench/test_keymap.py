@@ -22,8 +22,12 @@ def test_a_chosen_key_is_kept_and_wins_over_a_later_releases_default():
     assert keymap(accept="N", jump="J").command_of("J") == "jump"
 
 
-def test_a_damaged_file_is_named(user_folder):
+def test_a_typed_file_is_understood_and_a_damaged_one_is_named(user_folder):
     user_folder.mkdir(parents=True)
-    (user_folder / "keys.json").write_text("{")
-    with pytest.raises(SlimSegError, match=r"keys\.json is damaged"):
-        keymap(accept="N")
+    (user_folder / "keys.json").write_text('{"format_version": 1, "keys": {"accept": "shift + n"}}', "utf-8-sig")
+    keys = keymap(accept="N", skip="Shift+N")
+    assert (keys.command_of("Shift+N"), keys.key_of("skip")) == ("accept", "")
+    for text in ("{", '{"format_version": 1, "keys": {"accept": "g", "skip": "G"}}'):
+        (user_folder / "keys.json").write_text(text)
+        with pytest.raises(SlimSegError, match=r"keys\.json is damaged"):
+            keymap(accept="N")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from psygnal import Signal
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.models.store import user_folder
@@ -15,6 +15,14 @@ from napari_slimseg.study.documents import read_document, write_document
 class _Choices(Settings):
     format_version: Literal[1] = 1
     keys: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("keys")
+    @classmethod
+    def _each_once(cls, keys: dict[str, str]) -> dict[str, str]:
+        spelled = [_spelling(key) for key in keys.values() if key]
+        if len(set(spelled)) < len(spelled):
+            raise ValueError("two commands have the same key")
+        return keys
 
 
 class Keymap:
@@ -38,11 +46,11 @@ class Keymap:
     def key_of(self, name: str) -> str:
         if name in self._chosen:
             return self._chosen[name]
-        taken = (key for other, key in self._chosen.items() if other in self.defaults)
-        return "" if self.defaults[name] in taken else self.defaults[name]
+        taken = (_spelling(key) for other, key in self._chosen.items() if other in self.defaults)
+        return "" if _spelling(self.defaults[name]) in taken else self.defaults[name]
 
     def command_of(self, key: str) -> str | None:
-        return next((name for name in self.defaults if key and self.key_of(name) == key), None)
+        return next((name for name in self.defaults if key and _spelling(self.key_of(name)) == _spelling(key)), None)
 
     def rebind(self, name: str, key: str) -> None:
         if (holder := self.command_of(key)) not in (None, name):
@@ -57,6 +65,11 @@ class Keymap:
         write_document(_path(), _Choices(keys=chosen))
         self._chosen = chosen
         self.changed.emit()
+
+
+def _spelling(key: str) -> tuple[str, ...]:
+    """Equal for the ways in which somebody may type one key into the file."""
+    return tuple(sorted(key.casefold().replace(" ", "").split("+")))
 
 
 def _path() -> Path:
