@@ -33,7 +33,7 @@ class DrawingPanel(Panel):
         )
         self.limited = self.switch("HU", self._toggle_limit, "Paint and erase only within this Hounsfield range", "T")
         self.lowest, self.highest = (
-            number_box(SpinBox(value=value, min=-9999, max=9999), "The brush's Hounsfield range", lines_wide=2.6)
+            number_box(SpinBox(value=value, min=-9999, max=9999), "The brush's Hounsfield range", "-1000")
             for value in brush.hounsfield or _USUAL_RANGE
         )
         self.next_structure = self.button(

@@ -114,13 +114,14 @@ def group(title: str, *rows: QWidget) -> QWidget:
     return widget
 
 
-def number_box[Box: Widget](box: Box, tip: str, lines_wide: float = 4) -> Box:
+def number_box[Box: Widget](box: Box, tip: str, widest: str = "20.00 mm") -> Box:
     """Without napari's two large buttons, it fits in a row of tools."""
     box.tooltip = tip
     box.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
     box.native.setKeyboardTracking(False)
     box.native.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-    box.native.setStyleSheet(f"min-width: {lines_wide}em; max-width: {lines_wide}em; min-height: 16px; padding: 1px")
+    width = f"{len(widest) / 2}em"  # Unlike the font's metrics now, this holds once napari has set its font.
+    box.native.setStyleSheet(f"min-width: {width}; max-width: {width}; min-height: 16px; padding: 1px")
     return box
 
 
