@@ -60,13 +60,15 @@ class Autosave:
         with self._turn:
             if self.is_done:
                 return True
+            # If it is closed during this save, edits may have come after the copy was taken. Closing saves again.
+            is_last = self._is_closed
             try:
                 self.work.save()
                 if self.work.is_saved:
                     self._succeed()
             except Exception as error:  # Whatever went wrong, this thread must live to say so.
                 self._fail(error)
-            if self._is_closed and not self.problem:
+            if is_last and not self.problem:
                 self._let_go()
         self._on_attempt()
         return not self.problem
