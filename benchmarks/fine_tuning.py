@@ -154,6 +154,8 @@ def new_organs(args: argparse.Namespace) -> None:
             for other, true in cases
             if other is not image
         ]
+    before = [dice_by_name(segment(image, args.model), {"liver": truth.labels == LIVER}) for image, truth in cases]
+    print("The liver's Dice before:", np.round(before, 3).ravel())
     print(
         f"Dice on the other scans, of {', '.join(scored)}:", np.round(scores, 3), np.mean(scores, 0).round(3), sep="\n"
     )

@@ -92,6 +92,11 @@ def test_train_refusals(photo_folder, tmp_path, slimseg, arguments, cause):
     assert cause in errors
 
 
+def test_the_folder_around_a_data_set_is_refused(photo_folder, tmp_path, slimseg):
+    (photo_folder / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "scar": 1}}))
+    assert "give that folder" in slimseg("train", tmp_path, "-o", tmp_path / "mine", "--from", "skin-nmode")[2]
+
+
 @pytest.mark.slow
 def test_the_nmode_papers_protocol_gives_a_mean_and_a_deviation(photo_folder, tmp_path, slimseg):
     assert (

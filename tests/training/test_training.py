@@ -149,7 +149,7 @@ def test_fine_tuning_learns_a_correction_and_says_so(ct, ct_mask, tmp_path):
 def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask):
     parent = load_model("ct-liver-d2mlp")
     spleen = Mask((ct_mask.labels == 7).astype(np.uint8), class_table({1: "spleen"}), ct.geometry)
-    request = Request.of(parent, "scan", steps=80)
+    request = Request.of(parent, "scan", steps=120)
     model = finish(training(request, [lambda: (ct, only_slices(spleen, [3, 8, 13, 18, 23]))]))
     assert [(entry.value, entry.name) for entry in model.card.classes] == [
         (1, "liver"),
@@ -158,7 +158,7 @@ def test_a_new_class_extends_the_model_and_the_old_ones_stay(ct, ct_mask):
     ]
     assert model.card.sketched == (3,)
     assert json.loads((model.folder / "run.json").read_text())["recipe"] == json.loads(
-        RECIPES["ct-new-class"].changed(steps=80).model_dump_json()
+        RECIPES["ct-new-class"].changed(steps=120).model_dump_json()
     )
     labels = segment(ct, model).labels
     assert dice(labels == 3, spleen.labels == 1) > 0.7

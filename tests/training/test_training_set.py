@@ -59,6 +59,20 @@ def test_a_card_states_the_modality_that_it_learned_from(ct, ct_mask):
         prepared(load_model("ct-organs-d2mlp"), (mr, ct_mask))
 
 
+def test_of_a_new_class_in_many_pieces_none_is_taken_for_a_look_alike(ct, ct_mask):
+    vouched = np.zeros(ct.shape, bool)
+    vouched[[8, 13, 18]] = True
+    labels = np.select([ct_mask.labels == 7, ct.voxels > 250], [1, 2]).astype(np.uint8)
+    mask = Mask(labels, class_table({1: "spleen", 2: "bone"}), ct.geometry, vouched)
+    card = prepared(load_model("ct-liver-d2mlp"), (ct, mask)).card
+    assert [entry.name for entry in card.classes if entry.value in card.sketched] == ["spleen"]
+
+
+def test_a_notice_says_what_a_mask_without_names_teaches(ct, ct_mask, caplog):
+    prepared(load_model("ct-organs-d2mlp"), (ct, Mask(ct_mask.labels == 5, geometry=ct.geometry)))
+    assert "teach 1 as aorta" in caplog.text
+
+
 def test_masks_without_names_speak_of_every_class():
     photo = Photo.from_array("a", np.zeros((40, 40), np.uint8))
     lessons = [(photo, Mask(np.full(photo.shape, value, np.uint8))) for value in (1, 2)]

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from napari_slimseg.errors import FileError
-from napari_slimseg.formats.datasets import Dataset, read_dataset
+from napari_slimseg.formats.datasets import Dataset, read_dataset, read_description
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.image import Kind
 from napari_slimseg.study.layout import Layout
@@ -28,7 +28,17 @@ def lessons_in(folder: Path) -> tuple[list[Case], Kind]:
             if not (reviewed and (kind := reviewed[0].kind)):
                 raise FileError(folder, "has no reviewed case to learn from; accept some in slimseg view")
             return reviewed_lessons(study, kind), kind
-    return dataset_lessons(read_dataset(folder))
+    return dataset_lessons(labelled_dataset(folder))
+
+
+def labelled_dataset(folder: Path) -> Dataset:
+    """Refuses a folder around a data set, from which its classes would go by number and so be taken for others."""
+    dataset = read_dataset(folder)
+    above = {parent for case in dataset.cases for parent in case.image.path.parents}
+    inner = sorted(parent for parent in above if folder in parent.parents and read_description(parent)[0])
+    if inner and not dataset.classes:
+        raise FileError(folder, f"holds the data set {inner[0].name}, which names its own classes; give that folder")
+    return dataset
 
 
 def dataset_lessons(dataset: Dataset) -> tuple[list[Case], Kind]:

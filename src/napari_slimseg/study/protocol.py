@@ -12,7 +12,7 @@ from napari_slimseg.editing.schema import Schema
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.formats import open_mask
 from napari_slimseg.images import ClassTable
-from napari_slimseg.images.classes import name_key
+from napari_slimseg.models.lineage import without_superseded
 from napari_slimseg.models.model import CARD, WEIGHTS, Model
 from napari_slimseg.models.store import default_model, load_model
 from napari_slimseg.shipped import SHIPPED
@@ -73,7 +73,7 @@ def first_protocol(
         schema = schema.extended(tuple(entry for entry in model.card.classes if entry.value in known), predicted=True)
     if not create:
         return Protocol(classes=schema)
-    usual = _without_superseded(_installed(used.most_common(1)[0][0])) if used else []
+    usual = without_superseded(_installed(used.most_common(1)[0][0])) if used else []
     models = usual or ([default_model(kind)] if chosen is None else chosen)
     if kind == "photo" and not described:
         schema = _with_lesion(schema, models)
@@ -112,9 +112,3 @@ def _installed(names: Iterable[str]) -> list[Model]:
         with suppress(SlimSegError):
             models.append(load_model(name))
     return models
-
-
-def _without_superseded(models: Sequence[Model]) -> list[Model]:
-    """A model adds nothing if a later one knows all its classes."""
-    names = [{name_key(entry.name) for entry in model.card.classes} for model in models]
-    return [model for at, model in enumerate(models) if not any(names[at] <= later for later in names[at + 1 :])]

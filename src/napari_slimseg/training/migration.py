@@ -4,6 +4,7 @@ A command's run has only a checkpoint, with a hash of its card, recipe and label
 three themselves, but no checkpoint in its first 30 seconds.
 """
 
+import colorsys
 import hashlib
 import json
 import logging
@@ -16,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.images import Image, Mask, Photo, Scan
+from napari_slimseg.images import ClassTable, Image, Mask, Photo, Scan
+from napari_slimseg.images.classes import covering, default_colour, hex_colour, merge_by_name
 from napari_slimseg.images.geometry import Geometry, affine_from_axes
 from napari_slimseg.jobs import Job
 from napari_slimseg.models.card import Card
@@ -27,6 +29,7 @@ from napari_slimseg.models.store import CHECKPOINT, default_model, kept_parent, 
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.training.checkpoint import Checkpoint
 from napari_slimseg.training.examples import LABEL_ZOOM, UNKNOWN, Case, Example
+from napari_slimseg.training.planning import sketched_classes
 from napari_slimseg.training.recipes import BUDGETS, Recipe, default_recipe
 from napari_slimseg.training.request import Request
 from napari_slimseg.training.training_set import TrainingSet, preparing, reading
@@ -47,6 +50,7 @@ _FINE_TUNING_BY_KIND: dict[str, dict[str, object]] = {
         "lighting": 0.5, "artefacts": 0, "decoys": 0, "parent_share": 0,
     },
 }  # fmt: skip
+_PALETTE_SIZE = 8
 _ONE_IN, _FEWEST_SLICES, _MOST_CASES = 5, 3, {"scan": 4, "photo": 100}
 
 
@@ -58,8 +62,20 @@ def rejoining_command(request: Request, cases: Sequence[Case]) -> Job[tuple[Requ
     if parent:
         start = replace(parent, card=earlier_card or parent.card)
         request = replace(request, start=start, recipe=_with_earlier_defaults(request.recipe), new_class_recipe=None)
-    training_set = _split((yield from reading(request, cases)), request.validate)
-    settings = CardVersion1.of(training_set.card).model_dump_json(exclude={"command"})
+    tables: list[ClassTable] = []
+
+    def noting_classes(case: Case) -> tuple[Image, Mask]:
+        image, mask = case()
+        tables.append(covering(mask.classes, mask.values()))
+        return image, mask
+
+    training_set = yield from reading(request, [partial(noting_classes, case) for case in cases])
+    inherited = request.parent.card.classes if request.parent else ()
+    card = training_set.card.changed(classes=_classes(inherited, tables, training_set.card))
+    training_set = _split(replace(training_set, card=card), request.validate)
+    sketched = sketched_classes(card, request.parent.card if request.parent else None, training_set.examples)
+    version_1 = CardVersion1.of(card).changed(sketched=sketched if request.recipe.remove_islands else ())
+    settings = version_1.model_dump_json(exclude={"command"})
     digest = hashlib.sha256((settings + request.recipe.model_dump_json(exclude={*BUDGETS, *_LATER_SETTINGS})).encode())
     for example in training_set.split.training:
         digest.update(b"".join(example.packed.values()))
@@ -67,7 +83,7 @@ def rejoining_command(request: Request, cases: Sequence[Case]) -> Job[tuple[Requ
         return None
     request = request.settled(training_set.card)
     if earlier_card:
-        request = replace(request, start=_stand_in(request.output, training_set.card))
+        request = replace(request, start=_stand_in(request.output, card))
     return request, training_set
 
 
@@ -89,6 +105,26 @@ def rejoining_viewer(run: Unfinished, folder: Path, device: str) -> Job[tuple[Re
     request = Request.of(parent, card.grid.kind, output=folder, device=device)
     cases = [partial(_as_case, example, card) for example in training_set.examples]
     return request, (yield from preparing(request, cases))
+
+
+def _classes(classes: ClassTable, tables: Sequence[ClassTable], card: Card) -> ClassTable:
+    """Version 1 kept a new class that no label held, and had other colours for values beyond the palette."""
+    for table in tables:
+        merged, mapping = merge_by_name(classes, table)
+        theirs = {mapping[entry.value]: entry for entry in table}
+        for entry in merged[len(classes) :]:
+            own = theirs[entry.value]
+            colour = _default_colour(own.value) if own.colour == default_colour(own.value) else own.colour
+            clashes = any(colour == known.colour for known in classes)
+            classes += (entry.changed(colour=_default_colour(entry.value) if clashes else colour),)
+    hosts = {entry.value: entry.inside for entry in card.classes}
+    return tuple(entry.changed(inside=hosts.get(entry.value)) for entry in classes)
+
+
+def _default_colour(value: int) -> str:
+    if value <= _PALETTE_SIZE:
+        return default_colour(value)
+    return hex_colour(colorsys.hsv_to_rgb(value * 0.618 % 1, 0.7, 1))
 
 
 def _with_earlier_defaults(recipe: Recipe) -> Recipe:

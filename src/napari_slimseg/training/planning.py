@@ -1,6 +1,8 @@
 """What a new model's card takes from its training data."""
 
 from collections.abc import Sequence
+from itertools import islice
+from statistics import median
 
 import numpy as np
 from scipy import ndimage
@@ -23,6 +25,7 @@ _ONE_PIECE = 0.98
 _ENCLOSED = 0.5
 _THROUGHOUT = 0.5
 _LOOK_ALIKE_GAP = 0.03
+_MOST_PIECES = 3
 
 
 def plan_grid(recipe: Recipe, cases: Sequence[tuple[Image, Mask]]) -> Grid:
@@ -84,9 +87,8 @@ def plan_cleanup(card: Card, parent: Card | None, examples: Sequence[Example]) -
     -------
     tuple of Rule
     """
-    rules: list[Rule] = [
-        LookAlikeRule(value=value, max_gap=_LOOK_ALIKE_GAP) for value in _sketched(card, parent, examples)
-    ]
+    compact = [value for value in sketched_classes(card, parent, examples) if not _is_scattered(value, examples)]
+    rules: list[Rule] = [LookAlikeRule(value=value, max_gap=_LOOK_ALIKE_GAP) for value in compact]
     if parent is None:
         volumes = _label_volumes(examples)
         outermost = [entry.value for entry in card.classes if entry.inside is None]
@@ -107,13 +109,20 @@ def _largest_or_sure(value: int) -> IslandRule:
     return IslandRule(value=value, min_share=1, keep_sure=True)
 
 
-def _sketched(card: Card, parent: Card | None, examples: Sequence[Example]) -> list[int]:
+def sketched_classes(card: Card, parent: Card | None, examples: Sequence[Example]) -> list[int]:
     """The classes that neither the parent nor this run has seen labelled throughout a scan."""
     if card.grid.kind != "scan":
         return []
     learned = {entry.value for entry in parent.classes} - set(parent.sketched) if parent else set()
     learned |= {value for example in examples if example.known.mean() > _THROUGHOUT for value in example.holding}
     return [entry.value for entry in card.classes if entry.value not in learned]
+
+
+def _is_scattered(value: int, examples: Sequence[Example]) -> bool:
+    """Whether its labels come in many pieces, as ribs do, so that no one piece is the real one."""
+    regions = (example.labels(index) == value for example in examples for index in example.holding.get(value, ()))
+    counts = [int(connected_pieces(region).max()) for region in islice(regions, _MOST_CASES)]
+    return bool(counts) and median(counts) > _MOST_PIECES
 
 
 def _label_volumes(examples: Sequence[Example]) -> list[np.ndarray]:

@@ -91,8 +91,10 @@ RECIPES: Mapping[str, Recipe] = {
     "skin": _PHOTO.changed(artefacts=0.2, decoys=0.12, tumours=0.15),
     "ct-fine-tune": _CT_FINE_TUNE,
     "photo-fine-tune": _PHOTO_FINE_TUNE,
-    "ct-new-class": _CT_FINE_TUNE.changed(steps=300, frozen_stages=2, parent_share=0),
-    "photo-new-class": _PHOTO_FINE_TUNE.changed(steps=400, frozen_stages=2),
+    "ct-new-class": _CT_FINE_TUNE.changed(
+        steps=600, batch=2, learning_rate=1.5e-3, head_rate=20, frozen_stages=2, parent_share=0
+    ),
+    "photo-new-class": _PHOTO_FINE_TUNE.changed(steps=400, head_rate=20, frozen_stages=2),
     "d2mlp-paper": _CT.changed(
         architecture="d2mlp", size=(512, 512), slice_mm=0, context_mm=(0,), minutes=None, steps=1000 * 250, batch=14,
         optimiser="sgd", learning_rate=1e-3, encoder_rate=1, head_rate=1, weight_decay=3e-5, schedule="polynomial",

@@ -1,5 +1,6 @@
 """From labelled images to what a run learns from."""
 
+import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ from napari_slimseg.training.examples import Case, Example, image_digest, make_e
 from napari_slimseg.training.planning import plan_cleanup, plan_grid, with_nesting
 from napari_slimseg.training.request import Request
 from napari_slimseg.training.validation import HeldBack, Learned, Split, hold_back
+
+log = logging.getLogger(__name__)
 
 _CASES_TO_PLAN_FROM = 4
 
@@ -121,6 +124,10 @@ def reading(request: Request, cases: Sequence[Case]) -> Job[TrainingSet]:
         with_names.append(not all(map(is_unnamed, mask.classes)))
         modalities.add(modality_of(image))
 
+    if parent and len(parent.card.classes) > 1 and not all(with_names):
+        held = {value for one, named in zip(examples, with_names, strict=True) if not named for value in one.holding}
+        meanings = ", ".join(f"{entry.value} as {entry.name}" for entry in classes if entry.value in held)
+        log.warning("Masks without class names go by the numbers of %s, and teach %s.", parent.name, meanings)
     everywhere = frozenset[int]().union(*(example.annotated for example in examples))
     examples = [
         example if named else replace(example, annotated=everywhere)

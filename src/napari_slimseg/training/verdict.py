@@ -22,7 +22,7 @@ from napari_slimseg.training.examples import UNKNOWN, Example
 from napari_slimseg.training.validation import FEWEST_SLICES
 
 # A label that the earlier model matches this well is that model's own work, whoever touched it.
-_AS_PREDICTED = 0.98
+_AS_PREDICTED = 0.95
 # People accept masks that are about this far from the truth, so a model may differ from one by as much.
 _STILL_ACCEPTABLE = 0.9
 # A new class counts as learned from this Dice on.

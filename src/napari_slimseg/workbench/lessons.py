@@ -12,13 +12,13 @@ import numpy as np
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.provenance import Provenance
 from napari_slimseg.errors import SlimSegError
-from napari_slimseg.formats.datasets import Dataset, read_dataset
+from napari_slimseg.formats.datasets import Dataset
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.classes import is_unnamed
 from napari_slimseg.images.image import Kind
 from napari_slimseg.models.lineage import class_names
 from napari_slimseg.models.model import Model
-from napari_slimseg.study.lessons import dataset_lessons, reviewed_lessons
+from napari_slimseg.study.lessons import dataset_lessons, labelled_dataset, reviewed_lessons
 from napari_slimseg.training.examples import Case as Lesson
 from napari_slimseg.workbench.case import Case
 from napari_slimseg.workbench.models import ModelChoice
@@ -72,7 +72,7 @@ class Lessons:
         self._pick("reviewed")
 
     def use_folder(self, folder: Path) -> None:
-        job = as_job(partial(read_dataset, folder), "Reading")
+        job = as_job(partial(labelled_dataset, folder), "Reading")
         self._bench.tasks.start(self, "read", job, partial(self._pick, "folder"))
 
     def _pick(self, source: Source | None, dataset: Dataset | None = None) -> None:
