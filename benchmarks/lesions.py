@@ -1,7 +1,7 @@
 """Time the tools on a class of lesions, the lesion list and the exports, beside connected components of the mask.
 
 python benchmarks/lesions.py IMAGE MASK CLASS
-python benchmarks/lesions.py LITS/imagesTs/lits_016.nii.gz LITS/labelsTs/lits_016.nii.gz 2 --inside 1 --zoom 2 1 1
+python benchmarks/lesions.py LITS/imagesTs/lits_016.nii.gz LITS/labelsTs/lits_016.nii.gz 2 --inside 1
 """
 
 import argparse
@@ -20,6 +20,7 @@ from napari_slimseg.analysis.lesions import find_lesions
 from napari_slimseg.formats.saving import save_plain
 from napari_slimseg.images import Geometry, Image, Mask, Photo, Scan
 from napari_slimseg.images.classes import covering
+from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.study import Study
 from napari_slimseg.workbench import Workbench
 from napari_slimseg.workbench.tasks import Threads
@@ -42,15 +43,6 @@ def milliseconds(work: Callable[[], object], before: Callable[[], object] = str)
         work()
         times.append(time.thread_time() - start)
     return 1000 * min(times)
-
-
-def enlarged(image: Image, labels: np.ndarray, zoom: list[int]) -> tuple[Image, np.ndarray]:
-    values = image.pixels if isinstance(image, Photo) else image.voxels
-    for axis, factor in enumerate(zoom):
-        values, labels = values.repeat(factor, axis), labels.repeat(factor, axis)
-    if isinstance(image, Photo):
-        return replace(image, pixels=values), labels
-    return Scan(image.name, values, Geometry(values.shape, image.geometry.affine / [*zoom, 1])), labels
 
 
 def time_tools(image: Image, mask: Mask, value: int) -> dict[str, float]:
@@ -113,16 +105,15 @@ def main() -> None:
     parser.add_argument("mask", type=Path)
     parser.add_argument("value", type=int, help="of the class of lesions")
     parser.add_argument("--inside", type=int, help="the value of its host")
-    parser.add_argument("--zoom", type=int, nargs="+", default=[], help="repeat the voxels along each upright axis")
     args = parser.parse_args()
     image = open_image(args.image)
-    image, labels = enlarged(image, np.ascontiguousarray(open_mask(args.mask, image).labels), args.zoom)
+    labels = np.ascontiguousarray(open_mask(args.mask, image).labels)
     classes = tuple(
         entry.changed(name="lesion", inside=args.inside) if entry.value == args.value else entry
         for entry in covering((), Mask(labels).values())
     )
     mask = Mask(labels, classes, image.geometry)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, holding_notices():
         os.environ["XDG_DATA_HOME"] = folder
         found = {"cc3d on the whole mask": milliseconds(lambda: cc3d.connected_components(labels))}
         found |= time_tools(image, mask, args.value) | time_exports(image, mask, Path(folder))

@@ -25,7 +25,7 @@ def test_going_to_a_lesion_and_deleting_it(user, tmp_path):
     user.open_study(tmp_path / "study")
     panel = user.pages.lesions
     user.show(panel)
-    user.click_on(panel.table.viewport(), panel.table.visualItemRect(panel.table.item(1, 0)).center())
+    user.click_on(panel.table.viewport(), panel.table.visualRect(panel.table.model().index(1, 0)).center())
     assert (user.case.slices_on_view, lines(user)) == ({0: 22, 1: 50, 2: 55}, ["9.0 mm"])
     assert not panel.table.horizontalScrollBar().isVisible()
     layers = user.layer_names

@@ -53,6 +53,7 @@ def test_the_table_has_every_patient_and_tells_none_from_never_looked(study, sli
     assert [organs_only[column] for column in columns] == [healthy[columns[0]]] + [""] * 6
     assert {row[column] for row in (unusable, waiting) for column in columns} == {""}
     assert (unusable["status"], waiting["status"], healthy["comment"]) == ("unusable", "new", f"'{HOSTILE}")
+    assert [row["measured"] for row in (organs_only, unusable, waiting)] == ["yes", "no", "no"]
     assert (sick["slice_thickness_mm"], healthy["slice_thickness_mm"], sick["model"]) == ("2.0000", "2.5000", "model")
     (lesion,) = rows_in(tmp_path / "out/lesions.csv")
     assert (lesion["case"], lesion["mean_hu"]) == (sick["case"], "40.0000")

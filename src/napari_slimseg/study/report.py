@@ -24,6 +24,7 @@ from napari_slimseg.study.tables import CaseFigures, Names, patient_table
 from napari_slimseg.study.visiting import Export, has_mask, visiting
 
 _MOST_CLOSE_UPS = 12
+_NO_FINDINGS = ("measured", "pixel_mm", "speck_limit_ml", "speck_limit_px2")
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def _summary(patients: Sequence[Row]) -> list[Row]:
     rows: list[Row] = []
     for column in columns_of(patients):
         values = [cell for row in patients if isinstance(cell := row[column], int | float)]
-        if values and not column.startswith("speck_limit") and column != "pixel_mm":
+        if values and column not in _NO_FINDINGS:
             spread = np.percentile(values, (50, 25, 75, 0, 100)).tolist()
             titles = ("median", "lower_quartile", "upper_quartile", "least", "most")
             counts = {"cases": len(values), "of_them_0": values.count(0)}

@@ -129,6 +129,7 @@ def patient_table(study: Study, cases: Sequence[CaseFigures], names: Names) -> l
         rows.append({
             "case": names.get(name),
             "status": stored.status if case else entry.status,
+            "measured": case is not None,
             **blank,
             **(_figures(case.kind, *protocols[case.kind], case) if case else {}),
             "model": " + ".join(case.models) if case else None,

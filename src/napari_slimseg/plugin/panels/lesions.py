@@ -42,7 +42,7 @@ class LesionPanel(Panel):
             row(self.is_lesion, self.held_inside),
             stretch=False,
         )
-        self.table.cellClicked.connect(self._go_to)
+        self.table.clicked.connect(lambda cell: self._go_to(cell.row()))
         self.speck_size.changed.connect(self._set_speck_size)
         self.listen(lesions.changed, self._show_lesions)
         self.listen(self.bench.scaling.changed, self._show_lesions)
@@ -74,7 +74,6 @@ class LesionPanel(Panel):
         found = lesions.findings.lesions
         self.summary.setText(lesions.summary())
         self.table.show_rows([{"lesion": f"{one.entry.name} {one.number}", **lesions.figures(one)} for one in found])
-        self.table.clearSelection()
         if lesions.selected:
             self.table.selectRow(found.index(lesions.selected))
         shown = [lesions.selected] if lesions.selected else []
