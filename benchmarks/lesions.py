@@ -18,7 +18,7 @@ import numpy as np
 from napari_slimseg import export_study, open_image, open_mask
 from napari_slimseg.analysis.lesions import find_lesions
 from napari_slimseg.formats.saving import save_plain
-from napari_slimseg.images import Geometry, Image, Mask, Photo, Scan
+from napari_slimseg.images import Image, Mask, Photo
 from napari_slimseg.images.classes import covering
 from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.study import Study
