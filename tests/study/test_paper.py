@@ -11,6 +11,7 @@ from helpers import SECRET, axial, ball, rows_in, upright_scan, write_series
 from napari_slimseg import Mask, export_study, measure_study, open_image, open_mask, save_mask
 from napari_slimseg.formats.saving import save_plain
 from napari_slimseg.images.classes import class_table
+from napari_slimseg.study.exports import Request
 from napari_slimseg.study.study import Study
 
 SHAPE, SPACING = (12, 40, 40), (2.5, 1, 1)
@@ -156,3 +157,11 @@ def test_the_reports_outline_lies_on_the_lesions_border(tmp_path):
     points = np.array([point.split(",") for point in outline["d"][1:].split()], float)
     assert (picture["width"], points.min(0).tolist(), points.max(0).tolist()) == ("900", [400, 100], [700, 300])
     assert sorted(float(diameter[end]) for end in ("x1", "x2")) == pytest.approx([400, 700], abs=0.5)
+
+
+def test_the_dock_never_replaces_an_earlier_export(sit, study, tmp_path):
+    sitting = sit(study)
+    for _ in range(2):
+        sitting.do(sitting.review.bulk.export, tmp_path / "out", Request("tables"))
+    assert len(list((tmp_path / "out").rglob("patients.csv"))) == 2
+    assert "named after their patients" in sitting.bench.message

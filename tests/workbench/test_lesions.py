@@ -118,3 +118,14 @@ def test_the_radius_is_a_scans_own_and_follows_a_photos_size(sitting):
     assert bench.tools.radius == 6
     bench.show(scan)
     assert bench.tools.radius == 3
+
+
+@pytest.mark.parametrize("is_fill", [False, True])
+def test_a_polygon_around_the_liver_spares_its_tumours_and_a_fill_takes_one(sitting, is_fill):
+    where = LARGE if is_fill else ball(SHAPE, (20, 60, 60), 40, SPACING)
+    stroke = sitting.case.begin_stroke()
+    stroke.is_scribble = False
+    stroke.paint(np.flatnonzero(where), 1)
+    sitting.case.commit_stroke()
+    assert np.array_equal(sitting.labels == 2, TUMOURS & ~LARGE if is_fill else TUMOURS)
+    assert sitting.labels[where].all()

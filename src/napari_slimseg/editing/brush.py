@@ -39,3 +39,11 @@ def nested_erasure(stroke: Change, labels: np.ndarray, classes: ClassTable, in_h
         return stroke
     others = stroke.only(~np.isin(beneath, [structure.value, structure.host]))
     return structure.released(labels, stroke.indices[beneath == structure.value]) + others
+
+
+def around_its_parts(outline: Change, labels: np.ndarray, classes: ClassTable) -> Change:
+    """Keep a polygon around a liver from wiping out its tumours. A fill of nothing but a tumour is meant for that."""
+    if not len(outline):
+        return outline
+    is_part = np.isin(labels.take(outline.indices), Structure.of(int(outline.values[0]), classes).parts)
+    return outline if is_part.all() else outline.only(~is_part)

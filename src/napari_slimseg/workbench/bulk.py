@@ -14,6 +14,7 @@ from psygnal import Signal
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.errors import SlimSegError
 from napari_slimseg.formats.sources import Source
+from napari_slimseg.formats.volume import reading
 from napari_slimseg.images import Image
 from napari_slimseg.images.image import unflipped
 from napari_slimseg.inference.batch import Result, run_here
@@ -142,7 +143,9 @@ class Bulk:
 
         def exporting() -> Job[tuple[Path, Export[list[Path]]]]:
             place = folder
-            if folder.is_dir() and any(folder.iterdir()):
+            with reading(folder):
+                is_in_use = folder.is_dir() and any(folder.iterdir())
+            if is_in_use:
                 place = folder / f"slimseg {request.format} {datetime.now():%Y-%m-%d %H%M%S}"
             return place, (yield from exports.exporting(self._study, place, request))
 

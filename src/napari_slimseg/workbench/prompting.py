@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from psygnal import Signal
 
 from napari_slimseg.editing.annotation import Annotation
-from napari_slimseg.editing.brush import nested_erasure
+from napari_slimseg.editing.brush import around_its_parts, nested_erasure
 from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.operations import Structure
 from napari_slimseg.editing.patch import Patch
@@ -137,6 +137,8 @@ class Prompting:
             return
         painted, in_hand = int(stroke.values[0]), self._bench.classes.value
         stroke = nested_erasure(brush.limited(stroke, case.image), annotation.labels, annotation.classes, in_hand)
+        if not is_scribble:
+            stroke = around_its_parts(stroke, annotation.labels, annotation.classes)
         beneath = stroke.beneath(annotation.labels)
         step = next(self._steps)
         made = annotation.apply_stroke(stroke, step)
