@@ -55,7 +55,7 @@ def correct(bench: Workbench, wanted: np.ndarray, slices: list[int]) -> None:
 def teach(args: argparse.Namespace) -> Model:
     """Press Train, and wait for what follows."""
     bench, teaching = args.bench, args.bench.teaching
-    teaching.settings = args.set
+    teaching.settings, teaching.holds_back = args.set, not args.learn_all
     teaching.warm_up()
     bench.wait()
     print(" ", teaching.describe_plan())
@@ -217,6 +217,7 @@ def main() -> None:
     parser.add_argument("patterns", nargs="+", help="which images, by path")
     parser.add_argument("--model")
     parser.add_argument("--set", type=json.loads, default={}, help="changes to the recipe, as JSON")
+    parser.add_argument("--learn-all", action="store_true", help="hold nothing back")
     parser.add_argument("--baselines", action="store_true")
     parser.add_argument("--taught", type=int, help="for new-organs: teach on so many of the scans, in turn")
     args = parser.parse_args()

@@ -100,9 +100,11 @@ def test_a_studys_reviewed_cases_are_taught_by_a_key_and_a_short_run_goes_on(use
     user.press("shift+f")
     assert "too short" in panel.verdict.text.text()
     assert panel.train.native.mapToGlobal(panel.rect().topLeft()) == place
+    panel.learn_all.value = True
     user.click(panel.verdict.go_on, wait=False)
     user.qtbot.waitUntil(lambda: bool(step_of(user)), timeout=60_000)
     user.click(panel.stop)
+    assert "Every label was learned" in panel.verdict.text.text()
     user.click(panel.verdict.use)
     assert user.pages.models.pickers[0].value == "skin-nmode-tuned-2"
     user.press("shift+b")

@@ -109,6 +109,11 @@ def test_findings(comparisons, finding, says):
     assert says in str(verdict)
 
 
+def test_one_slice_can_show_a_gain_but_not_a_loss():
+    findings = [judge([corrected(0.8, after)] * 3, SKIN.card, "1", by_slice=True).finding for after in (0.9, 0.6)]
+    assert findings == ["better", "cannot tell yet"]
+
+
 @pytest.fixture
 def pairs(cases):
     return [case() for case in cases]

@@ -151,13 +151,14 @@ def fitting(training_set: TrainingSet, request: Request) -> Job[Model]:
     alone = Ranks.join(resolve_device(request.device)).count == 1
     run = yield from on_device(request.device, partial(_fitting_on, training_set, request), fall_back=alone)
     card, parent, split = training_set.card, request.parent, training_set.split
-    seen = split.training if run.recipe.held_back_for == 1 else split.everything
+    learns_all = request.validate == () or run.recipe.held_back_for < 1
+    seen = split.everything if learns_all else split.training
     model = Model(request.output.absolute(), card.changed(learned=Learned(card.learned).together_with(seen)))
     if run.ranks.leads:
         model.write_weights(run.weights(), parent.refiner_weights() if parent else None)
         if parent:
             inherit_graphs(model, parent)
-            verdict = yield from _judging(model, parent, training_set, run)
+            verdict = yield from _judging(model, parent, training_set, run, learns_all=learns_all)
             model = replace(model, card=model.card.changed(verdict=verdict))
         hardware = f"{run.ranks.device.type}, {str(run.precision).removeprefix('torch.')}"
         write_record(model.folder, run.recipe, run.tally, model.card.verdict, hardware)
@@ -192,14 +193,14 @@ def _fitting_on(training_set: TrainingSet, request: Request, device: str) -> Job
     return run
 
 
-def _judging(model: Model, parent: Model, training_set: TrainingSet, run: Run) -> Job[Verdict]:
+def _judging(model: Model, parent: Model, training_set: TrainingSet, run: Run, *, learns_all: bool) -> Job[Verdict]:
     card, held_back = model.card, training_set.split.validation
-    if held_back and not training_set.baselines:
-        return Verdict(advice="The held-back labels were learned too; train with held_back_for=1 to get a verdict.")
+    if learns_all:
+        return Verdict(advice="Every label was learned, so none is left to judge by.")
     comparisons = yield from comparing(
         model, held_back, training_set.baselines, run.ranks.device.type, by_slice=training_set.is_split_by_slice
     )
-    verdict = judge(comparisons, card, training_set.describe_held_back())
+    verdict = judge(comparisons, card, training_set.describe_held_back(), by_slice=training_set.is_split_by_slice)
     new_classes = card.classes[len(parent.card.classes) :]
     usual = default_recipe(card.grid.kind, fine_tuning=True, new_class=bool(new_classes))
     assert usual.steps

@@ -112,7 +112,7 @@ def _dice(first: np.ndarray, second: np.ndarray) -> float:
     return float(2 * np.count_nonzero(first & second) / total) if total else 1
 
 
-def judge(comparisons: Sequence[Comparison], card: Card, held_back: str) -> Verdict:
+def judge(comparisons: Sequence[Comparison], card: Card, held_back: str, *, by_slice: bool = False) -> Verdict:
     """Weigh the comparisons. A gain counts if it is large enough to matter, and more than random signs would give.
 
     Parameters
@@ -123,6 +123,9 @@ def judge(comparisons: Sequence[Comparison], card: Card, held_back: str) -> Verd
         The new model's.
     held_back
         Says what they were made on; empty if nothing could be held back.
+    by_slice
+        Whether that is slices of a scan whose other slices were learned. No slice lies farther from the lessons than
+        a held-back one, so its gain speaks for the rest, but a single one's loss does not.
 
     Returns
     -------
@@ -142,9 +145,12 @@ def judge(comparisons: Sequence[Comparison], card: Card, held_back: str) -> Verd
     corrected = [one for one in comparisons if one.is_corrected]
     accepted = [one for one in comparisons if not one.is_corrected]
 
-    least = max(_LEAST_GAIN, _LEAST_GAIN_OF_ONE / len({one.unit for one in comparisons}))
+    units = len({one.unit for one in comparisons})
+    least = max(_LEAST_GAIN, _LEAST_GAIN_OF_ONE / units)
     finding: Finding = "cannot tell yet"
-    if abs(gain) > max(chance, least):
+    if by_slice and units == 1 and gain < -least:
+        advice = "A loss on one slice says little; confirm more corrected slices, such as ten."
+    elif abs(gain) > max(chance, least):
         finding, advice = "better" if gain > 0 else "worse", ""
     elif not corrected:
         advice = f"What is accepted as predicted can only show harm; correct some {more} that the model gets wrong."

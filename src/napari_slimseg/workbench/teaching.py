@@ -73,6 +73,8 @@ class Teaching:
         What to start from. None means the first chosen model.
     amount
         How many times the recipe's usual steps to train, unless the `settings` have a budget.
+    holds_back
+        Whether some labels are kept out of training, to judge by.
     name, settings
         The new model's name, and changes to its recipe.
     previewed
@@ -89,6 +91,7 @@ class Teaching:
         self.lessons = Lessons(bench, self.changed.emit)
         self.start: Model | Architecture | None = None
         self.amount = 1.0
+        self.holds_back = True
         self.name = ""
         self.settings: dict[str, object] = {}
         self.run: Run | None = None
@@ -220,6 +223,8 @@ class Teaching:
         if request.parent:
             in_use = choice.models(request.recipe.kind)
             request = replace(request, start=Model.read(request.parent.folder), in_use=in_use)
+        if not self.holds_back:
+            request = replace(request, validate=())
 
         def launch(lessons: Sequence[Lesson]) -> None:
             def job(stop: threading.Event) -> Job[Model]:

@@ -3,7 +3,7 @@
 from functools import partial
 from importlib import import_module
 
-from magicgui.widgets import FloatSpinBox, LineEdit, SpinBox
+from magicgui.widgets import CheckBox, FloatSpinBox, LineEdit, SpinBox
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem
@@ -51,7 +51,9 @@ class TeachPanel(Panel):
         self.batch = SpinBox(label="Batch", min=0, max=256)
         for box in (self.steps, self.rate, self.batch):
             box.native.setSpecialValueText("default")
-        self._advanced_form = form(self.name, self.steps, self.rate, self.batch)
+        self.learn_all = CheckBox(text="Learn every label")
+        self.explain(self.learn_all, "Hold nothing back. That teaches a little more, and leaves no verdict", None)
+        self._advanced_form = form(self.name, self.steps, self.rate, self.batch, self.learn_all)
         self.advanced = QCollapsible("Advanced")
         self.advanced.addWidget(self.cases)
         self.advanced.addWidget(self._advanced_form.native)
@@ -61,7 +63,7 @@ class TeachPanel(Panel):
         pickers = {"Data": self.source, "Start from": self.start_from, "Amount": self.amount}
         self.setup.stack(*map(labelled, pickers, pickers.values()), self.advanced, self.plan, stretch=False)
         self.stack(self.setup, row(self.train, self.stop), self.verdict, self.curves)
-        for control in (self.name, self.steps, self.rate, self.batch):
+        for control in (self.name, self.steps, self.rate, self.batch, self.learn_all):
             control.changed.connect(self._set_settings)
         self.cases.itemChanged.connect(self._tick)
         for signal in (self.bench.switched, self.bench.edited, self.bench.saving_changed):
@@ -102,6 +104,7 @@ class TeachPanel(Panel):
         settings = {"steps": self.steps.value, "learning_rate": self.rate.value, "batch": self.batch.value}
         self.teaching.settings = {key: value for key, value in settings.items() if value}
         self.teaching.name = self.name.value
+        self.teaching.holds_back = not self.learn_all.value
         self._show_plan()
 
     def _refresh(self) -> None:
