@@ -135,14 +135,10 @@ class Glass(QWidget):
     def _draw_line(self, painter: QPainter, line: Line) -> None:
         start, end = (self._pane.position_of(np.asarray(point, float)) for point in (line.start, line.end))
         _stroke(painter, QLineF(start, end), line.colour)
-        beside = max(start, end, key=QPointF.x) + QPointF(6, -self.fontMetrics().height() / 2)
-        _write(
-            painter,
-            QRectF(beside, beside + QPointF(self.width(), self.height())),
-            Align.AlignLeft,
-            line.text,
-            line.colour,
-        )
+        size, tip = self.fontMetrics().size(0, line.text), max(start, end, key=QPointF.x)
+        left = min(tip.x() + 6, self.width() - size.width() - 4)
+        top = tip.y() - size.height() / 2 if left > tip.x() else tip.y() + 4
+        _write(painter, QRectF(left, top, size.width() + 2, size.height()), Align.AlignLeft, line.text, line.colour)
 
     def _draw_dragged(self, painter: QPainter) -> None:
         if isinstance(self.dragged, QLineF):
