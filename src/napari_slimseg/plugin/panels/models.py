@@ -4,7 +4,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_slimseg.models.model import Model
 from napari_slimseg.plugin.panels.library import LibraryWindow
-from napari_slimseg.plugin.panels.parts import Context, Panel, Picker, labelled, text_label
+from napari_slimseg.plugin.panels.parts import Context, Panel, Picker, fix_lines, labelled, text_label
 
 _NONE = "none"
 
@@ -47,7 +47,7 @@ class ModelList(Panel):
             missing = [(self._title(chosen), chosen)] if chosen and chosen not in self._models else []
             picker.offer([*choices, *missing], self._title(chosen) if chosen else _NONE)
         self.about.setText("\n".join(_about(self._models[name]) for name in names if name in self._models))
-        self.about.setFixedHeight(2 * len(names) * self.about.fontMetrics().lineSpacing())
+        fix_lines(self.about, 2 * len(names))
 
     def _show_library(self) -> None:
         self.library = self.library or LibraryWindow(self.context, self)

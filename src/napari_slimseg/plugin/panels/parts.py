@@ -72,6 +72,11 @@ def text_label(text: str = "") -> QLabel:
     return label
 
 
+def fix_lines(widget: QWidget, lines: int) -> None:
+    """Give it the height of some lines of text, in whichever font napari sets later."""
+    widget.setStyleSheet(f".{type(widget).__name__} {{ min-height: {lines + 0.2}em; max-height: {lines + 0.2}em; }}")
+
+
 def literal(text: str) -> str:
     """For a button or a menu, where an ampersand would mark a key."""
     return text.replace("&", "&&")

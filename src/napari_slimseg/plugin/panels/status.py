@@ -6,7 +6,7 @@ from magicgui.widgets import PushButton
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy
 
-from napari_slimseg.plugin.panels.parts import Command, Context, Panel, row, text_label
+from napari_slimseg.plugin.panels.parts import Command, Context, Panel, fix_lines, row, text_label
 
 _MESSAGE_LINES = 3
 _BAR_STEPS = 1000
@@ -45,7 +45,7 @@ class Status(Panel):
         area.setWidgetResizable(True)
         area.setFrameShape(QFrame.Shape.NoFrame)
         area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        area.setFixedHeight(_MESSAGE_LINES * self.fontMetrics().lineSpacing() + 4)
+        fix_lines(area, _MESSAGE_LINES)
         self.answers = Answers(context)
         self.activity = text_label()
         self.activity.setWordWrap(False)

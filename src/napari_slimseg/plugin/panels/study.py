@@ -6,7 +6,7 @@ from typing import get_args
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMessageBox, QSizePolicy
 
-from napari_slimseg.plugin.panels.parts import Command, Context, Panel, Picker, row, text_label
+from napari_slimseg.plugin.panels.parts import Command, Context, Panel, Picker, fix_lines, row, text_label
 from napari_slimseg.plugin.panels.worklist_table import Worklist
 from napari_slimseg.study.record import Status
 from napari_slimseg.workbench.review import Review
@@ -31,7 +31,7 @@ class StudyPanel(Panel):
         self.status.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.table = Worklist(context)
         self.summary = text_label()
-        self.summary.setFixedHeight(2 * self.fontMetrics().lineSpacing())
+        fix_lines(self.summary, 2)
         self.unlinked = Picker(tip="Work that lies on no image")
         self.relink = self.button(
             "Relink", on(lambda review: review.bulk.relink(self.unlinked.value)), "Lay this work on the open case"

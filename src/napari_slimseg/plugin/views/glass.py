@@ -158,7 +158,7 @@ class Glass(QWidget):
 
 
 def _stroke(painter: QPainter, line: QLineF, colour: str) -> None:
-    for pen in (QPen(QColor("black"), 3.5), QPen(QColor(colour), 1.5)):
+    for pen in (QPen(QColor(0, 0, 0, 140), 2.5), QPen(QColor(colour), 1)):
         painter.setPen(pen)
         painter.drawLine(line)
 
