@@ -435,3 +435,16 @@ def test_a_deleted_class_comes_back_on_a_case_that_was_rescued_from_a_full_disk(
     assert sitting.number == 0
     assert np.array_equal(sitting.case.annotation.labels, predicted(PICTURES[0]))
     sitting.teardown()
+
+
+def test_the_open_case_follows_a_lost_image_that_came_back_and_was_segmented_under_another_name():
+    sitting = AnySitting()
+    sitting.move_a_file(choice=0, other=0, move="delete")
+    sitting.come_to_rest()
+    sitting.bring_back()
+    sitting.move_a_file(choice=2, other=0, move="swap")
+    sitting.repredict(everywhere=True)
+    sitting.edit_a_mask_in_another_program(choice=2, index=2)
+    assert sitting.edited_outside == {0}
+    sitting.the_screen_shows_this_pictures_own_work()
+    sitting.teardown()

@@ -1,6 +1,7 @@
 """Noticing what other windows and programs do to an open study."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,14 +15,27 @@ if TYPE_CHECKING:
     from napari_slimseg.workbench.review import Review
 
 
+@dataclass(frozen=True)
+class _Situation:
+    """A lost image is searched for again whenever its mask changes, or the study lists other cases."""
+
+    case: Case
+    their_mask: int | None
+    listed: frozenset[str]
+
+    @classmethod
+    def of(cls, case: Case, work: StudyWork, *, is_outdated: bool) -> "_Situation":
+        their_mask = work.slot.mask_checksum() if is_outdated else None
+        return cls(case, their_mask, frozenset(work.study.entries))
+
+
 class Lookout:
     """A case with unsaved edits is never taken from the user. Saving keeps the other version aside instead."""
 
     def __init__(self, bench: "Workbench", review: "Review") -> None:
         self._bench = bench
         self._review = review
-        # The case whose image was last searched for, and any other program's version of its mask at the time.
-        self._searched_for: tuple[Case, int | None] | None = None
+        self._searched_for: _Situation | None = None
 
     def poll(self) -> None:
         with suppress(SlimSegError):
@@ -46,14 +60,13 @@ class Lookout:
         work = case.work
         assert isinstance(work, StudyWork)
         is_outdated = work.is_outdated()
-        situation = case, work.slot.mask_checksum() if is_outdated else None
         if not work.is_saved:
             case.autosave.schedule()
         elif not work.has_moved():
             self._searched_for = None
             if is_outdated:
                 self._reopen(case, "Another program changed this mask; this is its version.", self._review.position)
-        elif situation != self._searched_for:
+        elif (situation := _Situation.of(case, work, is_outdated=is_outdated)) != self._searched_for:
             self._searched_for = situation
             done = partial(self._reopen, case, f"The image of {case.name} has been renamed or moved.")
             self._bench.tasks.start(case, "search", as_job(work.find_image), done, quiet=True)
