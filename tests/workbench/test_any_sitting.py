@@ -18,6 +18,7 @@ import PIL.Image
 import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from sitting import Disk, swap
 
@@ -369,7 +370,7 @@ class AnySitting(RuleBasedStateMachine):
         if number in self.edited_outside:
             # An imported mask's background is the model's to fill, if the user asks for it.
             labels = np.where((wanted == 0) & (predicted(PICTURES[number]) == 1), 0, labels)
-        assert labels.tolist() == wanted.tolist()
+        np.testing.assert_array_equal(labels, wanted)
         assert accepted == self.expected[number].accepted
 
     @invariant()
@@ -406,7 +407,9 @@ class AnySitting(RuleBasedStateMachine):
 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("runs", [200, pytest.param(5000, marks=pytest.mark.slow)])
-def test_screen_disk_and_export_agree_and_no_edit_is_lost_or_misplaced(runs):
+def test_screen_disk_and_export_agree_and_no_edit_is_lost_or_misplaced(runs, monkeypatch):
+    # Hypothesis also draws numbers that it finds in imported source, so the sittings would depend on the tests before.
+    monkeypatch.setattr(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None)
     limits = settings(
         max_examples=runs, stateful_step_count=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
