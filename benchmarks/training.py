@@ -27,7 +27,7 @@ def samples_a_second(folder: Path, model: str, recipe_name: str) -> float:
     with tempfile.TemporaryDirectory() as output:
         request = Request(load_model(model), recipe, Path(output, "model"), validate=())
         training_set = finish(preparing(request, [partial(dataset.open, case) for case in dataset.cases[:CASES]]))
-        finish(fitting(training_set, request), lambda _: times.append(time.perf_counter()))
+        finish(fitting(training_set, request), lambda at: at.stage == "Training" and times.append(time.perf_counter()))
     return recipe.batch * (STEPS - WARM_UP - 1) / (times[-1] - times[WARM_UP])
 
 
