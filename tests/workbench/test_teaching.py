@@ -177,3 +177,20 @@ def test_the_command_learns_a_studys_renamed_class_as_the_models_own(sit, photos
     assert [entry.name for entry in load_model(tmp_path / "new").card.classes] == ["mole"]
     assert "Judged on 1 of 4 cases" in output
     assert "can only show harm" in output
+
+
+def test_a_class_of_another_model_in_use_is_left_to_that_model(sit, scans):
+    sitting = sit(scans)
+    bench, teaching = sitting.bench, sitting.bench.teaching
+    organs = load_model("ct-organs-d2mlp")
+    bench.choose_models([organs, load_model("ct-liver-d2mlp")])
+    sitting.do(bench.segmenter.segment)
+    sitting.paint(np.s_[5, 40:50, 30:40], next(value for value, name in sitting.names.items() if "tumour" in name))
+    sitting.case.annotation.toggle_slice(0, 5)
+    assert " 100 steps" in teaching.describe_plan()
+    teaching.settings = {"steps": 1}
+    sitting.do(teaching.train)
+    assert len(teaching.outcome.model.card.classes) == len(organs.card.classes)
+    bench.classes.add("cyst")
+    teaching.settings = {}
+    assert " 600 steps" in teaching.describe_plan()

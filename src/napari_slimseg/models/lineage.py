@@ -29,3 +29,9 @@ def with_successor(models: Sequence[Model], new: Model) -> list[Model]:
         return [new]
     at = successor_place(models, new.card)
     return [*without_superseded([*models[:at], new]), *models[at + 1 :]]
+
+
+def companions(models: Sequence[Model], parent: Model) -> list[Model]:
+    """The others, if a parent or its ancestor runs among them. A child of it leaves their classes to them."""
+    others = [model for model in models if model.name not in (parent.name, *parent.card.lineage)]
+    return others if len(others) < len(models) else []

@@ -15,6 +15,7 @@ from napari_slimseg.images.classes import covering, is_unnamed, merge_by_name
 from napari_slimseg.inference.suitability import modality_of
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.card import MOST_CLASSES, Card
+from napari_slimseg.models.lineage import class_names, companions
 from napari_slimseg.models.model import Model
 from napari_slimseg.training.baseline import Baseline, finding_baselines
 from napari_slimseg.training.examples import Case, Example, image_digest, make_example
@@ -116,6 +117,7 @@ def reading(request: Request, cases: Sequence[Case]) -> Job[TrainingSet]:
         yield Progress("Reading", done / len(cases))
         image, mask = _checked(case, request)
         checksum = add_to_checksum(checksum, image, mask)
+        mask = _without_companions_classes(mask, request)
         classes, mapping = merge_by_name(as_named_in(mask, classes), covering(mask.classes, mask.values()))
         if len(classes) > MOST_CLASSES:
             raise SlimSegError(f"The mask of {image.name} brings the classes to over {MOST_CLASSES}; is it a mask?")
@@ -167,6 +169,19 @@ def _checked(case: Case, request: Request) -> tuple[Image, Mask]:
             "train a new model from an architecture."
         )
     return image, mask
+
+
+def _without_companions_classes(mask: Mask, request: Request) -> Mask:
+    """A class that only another model in use has becomes the one that it lies inside, or else background."""
+    parent = request.parent
+    if parent is None:
+        return mask
+    others = [class_names(as_named_in(mask, model.card.classes)) for model in companions(request.in_use, parent)]
+    theirs = set().union(*others) - class_names(as_named_in(mask, parent.card.classes))
+    kept = tuple(entry for entry in mask.classes if not class_names((entry,)) <= theirs)
+    values = {entry.value for entry in kept}
+    hosts = {entry.value: entry.inside or 0 for entry in mask.classes if entry not in kept}
+    return mask.renumbered({value: host if host in values else 0 for value, host in hosts.items()}, kept)
 
 
 def _learnable(classes: ClassTable, parent: Model | None, examples: Sequence[Example]) -> ClassTable:

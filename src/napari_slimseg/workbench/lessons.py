@@ -16,7 +16,7 @@ from napari_slimseg.formats.datasets import Dataset
 from napari_slimseg.images import Image, Mask
 from napari_slimseg.images.classes import is_unnamed
 from napari_slimseg.images.image import Kind
-from napari_slimseg.models.lineage import class_names
+from napari_slimseg.models.lineage import class_names, companions
 from napari_slimseg.models.model import Model
 from napari_slimseg.study.lessons import dataset_lessons, labelled_dataset, reviewed_lessons
 from napari_slimseg.training.examples import Case as Lesson
@@ -100,18 +100,19 @@ class Lessons:
         return bool(self.count()) if self.source != "open" else any(case.work.is_a_persons for case in self._ticked())
 
     def have_new_class(self, model: Model | None) -> bool:
-        """Whether they name a class that a model lacks, as far as that can be told without reading them."""
+        """Whether they name a class that a model and those beside it lack, as far as can be told at once."""
         if model is None:
             return False
+        models = [model, *companions(self.choice.models(self.kind), model)]
         if self.dataset:
             named = tuple(entry for entry in self.dataset.classes if not is_unnamed(entry))
-            return not class_names(named) <= class_names(model.card.classes)
+            return not class_names(named) <= set().union(*(class_names(one.card.classes) for one in models))
         if self.source == "reviewed":
             schemas = [self._bench.need_review().study.keeper(self.kind).schema]
         else:
             schemas = [case.annotation.schema for case in self._ticked()]
         return any(
-            entry.value not in schema.values_for(model.card.classes).values()
+            all(entry.value not in schema.values_for(one.card.classes).values() for one in models)
             for schema in schemas
             for entry in schema.classes()
         )

@@ -25,15 +25,17 @@ class Curves(QWidget):
             import pyqtgraph
 
             plot = pyqtgraph.PlotWidget(background=None, enableMenu=False)
-            plot.setFixedHeight(100)
+            plot.setFixedHeight(120)
             plot.setMouseEnabled(False, False)
             plot.hideButtons()
             plot.hideAxis("bottom")
             plot.setRange(xRange=(0, 1), yRange=(0, 1))
-            plot.addLegend(offset=(-1, 0.1), verSpacing=-8)
+            plot.setTitle(
+                f'<span style="color: {_LOSS}">loss</span>, <span style="color: {_DICE}">held-back Dice</span>'
+            )
             self._lines = [
-                plot.plot(pen=_LOSS, name="loss"),
-                plot.plot(pen=_DICE, symbol="o", symbolSize=4, name="held-back Dice"),
+                plot.plot(pen=_LOSS),
+                plot.plot(pen=_DICE, symbol="o", symbolSize=4),
             ]
             self.column.insertWidget(0, plot)
         for line, points in zip(self._lines, (list(run.losses), list(run.scores)), strict=True):
