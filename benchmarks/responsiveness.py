@@ -95,7 +95,7 @@ class Window:
                     annotation.toggle_slice(0, int(index))
                 self.timed("  warm up for training, once", lambda: None, self.idle)
             revision = annotation.revision
-            self.timed(f"  {name}", action)
+            self.timed(f"  {name}", action, self.idle)
             if annotation.revision != revision:
                 layer.undo()
             self.rest()

@@ -35,7 +35,7 @@ def test_a_whole_sitting(sit, photos, tmp_path):
     sitting.do(teaching.go_back)
     assert (bench.choice.model_names("photo"), sitting.labels.sum()) == (("skin-nmode",), narrow)
     sitting.do(sitting.review.bulk.export, tmp_path / "out", Request("nnunet"))
-    assert "Exported 5 reviewed cases" in bench.message
+    assert len(list((tmp_path / "out" / "labelsTr").iterdir())) == 5
 
 
 def test_a_worse_model_is_listed_but_not_chosen(sit, photo_folder, lesion):

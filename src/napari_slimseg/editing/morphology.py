@@ -33,29 +33,35 @@ def isotropic_dilation(region: np.ndarray, radius: float, spacing: Sequence[floa
     >>> isotropic_dilation(np.array([[0, 0, 1, 0, 0]], bool), 2, (1, 2)).astype(int)
     array([[0, 1, 1, 1, 0]])
     """
-    # A ball is a bundle of rows. Each width is made once, then shifted into place eight voxels to the byte.
-    outer = np.array(reach(radius, spacing[:-1]))
-    rows_by_width = defaultdict(list)
-    for offset in np.ndindex(*(2 * outer + 1)):
-        left = radius**2 - np.square((offset - outer) * spacing[:-1]).sum()
+    # Eight voxels go to a byte, with a margin as wide as the ball. Any shift is then one run of the flat array.
+    *outer, widest = reach(radius, spacing)
+    margins = [*((side, side) for side in outer), (0, widest // 8 + 1)]
+    packed = np.pad(np.ascontiguousarray(np.packbits(region, -1)), margins)
+    strides = np.array(packed.strides[:-1])
+    margin = strides @ outer
+
+    # A ball is a bundle of rows. Each width is made once, and shifted to where the ball has it.
+    starts_by_width = defaultdict(list)
+    for offset in np.ndindex(*(2 * side + 1 for side in outer)):
+        left = radius**2 - np.square(np.subtract(offset, outer) * spacing[:-1]).sum()
         if left > -1e-6:
-            rows_by_width[reach(max(left, 0) ** 0.5, spacing[-1:])[0]].append(offset)
-    widened = region.copy()
-    packed = np.packbits(region, -1)
-    result = np.zeros((*(packed.shape[:-1] + 2 * outer), packed.shape[-1]), np.uint8)
+            starts_by_width[reach(max(left, 0) ** 0.5, spacing[-1:])[0]].append(strides @ offset)
+    rows, result = packed.ravel(), np.zeros_like(packed)
+    middle = result.ravel()[margin : result.size - margin]
+    for width in range(widest + 1):
+        rows = _widened(rows) if width else rows
+        for start in starts_by_width[width]:
+            middle |= rows[start : start + len(middle)]
+    inner = (slice(side, side + length) for side, length in zip(outer, region.shape, strict=False))
+    return np.unpackbits(result[*inner], -1, region.shape[-1]).view(bool)
 
-    def shifted(offset: Sequence[int]) -> np.ndarray:
-        return result[tuple(slice(start, start + length) for start, length in zip(offset, region.shape, strict=False))]
 
-    for width in range(max(rows_by_width) + 1):
-        if width:
-            widened[..., width:] |= region[..., :-width]
-            widened[..., :-width] |= region[..., width:]
-        if width in rows_by_width:
-            packed = np.packbits(widened, -1)
-            for offset in rows_by_width[width]:
-                shifted(offset)[...] |= packed
-    return np.unpackbits(shifted(outer.tolist()), -1, region.shape[-1]).view(bool)
+def _widened(bits: np.ndarray) -> np.ndarray:
+    """Set both neighbours of each set bit."""
+    wider: np.ndarray = bits | bits << 1 | bits >> 1
+    wider[1:] |= bits[:-1] << 7
+    wider[:-1] |= bits[1:] >> 7
+    return wider
 
 
 def isotropic_erosion(region: np.ndarray, radius: float, spacing: Sequence[float]) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy import ndimage
 from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.morphology import isotropic_dilation, isotropic_erosion, reach
 from napari_slimseg.images import ClassTable
-from napari_slimseg.images.boxes import Box, bounding_box, box_holding
+from napari_slimseg.images.boxes import Box, bounding_box, box_holding, enclosing
 from napari_slimseg.images.pieces import connected_pieces
 
 Spacing = Sequence[float]
@@ -101,7 +101,7 @@ def smooth(labels: np.ndarray, structure: Structure, radius: float, spacing: Spa
 
 
 def replace_region(labels: np.ndarray, structure: Structure, region: np.ndarray) -> Change:
-    box = bounding_box(region | (labels == structure.value))
+    box = enclosing(filter(None, [bounding_box(region), box_holding(labels, structure.value)]))
     return Change.nothing() if box is None else structure.reshaped(labels, box, region[box])
 
 
