@@ -6,13 +6,13 @@ from importlib import import_module
 from magicgui.widgets import CheckBox, FloatSpinBox, LineEdit, SpinBox
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
 from superqt import QCollapsible
 
 from napari_slimseg.models.model import Model
 from napari_slimseg.networks.architectures import ARCHITECTURES, Architecture
 from napari_slimseg.plugin.panels.curves import Curves
-from napari_slimseg.plugin.panels.parts import Context, Panel, form, labelled, row, text_label
+from napari_slimseg.plugin.panels.parts import Context, Panel, fix_lines, form, labelled, row, text_label
 from napari_slimseg.plugin.panels.verdict import VerdictView
 from napari_slimseg.workbench import Case
 from napari_slimseg.workbench.lessons import Source
@@ -33,7 +33,9 @@ class TeachPanel(Panel):
         self.start_from = self.picker(self._set_start)
         self.amount = self.picker(self._set_amount, "The same amount teaches as much on any computer")
         self.amount.offer(list(_AMOUNTS.items()))
-        self.plan = _lines_high(text_label(), 3)
+        self.plan = text_label()
+        self.plan.setAlignment(Qt.AlignmentFlag.AlignTop)
+        fix_lines(self.plan, 3)  # So that the buttons under it stay where they are.
         self.train = self.button("Train", teaching.train, "Train a new model; the old one is not changed", "Shift-T")
         self.stop = self.button("Stop", teaching.stop, "End now, and keep what is learned")
         self.bind("Shift-F", teaching.train_on_reviewed, name="Train on the reviewed cases")
@@ -152,10 +154,3 @@ class TeachPanel(Panel):
         else:
             left_out.add(case)
         self._show_plan()
-
-
-def _lines_high(label: QLabel, lines: int) -> QLabel:
-    """So that the buttons under it stay where they are."""
-    label.setFixedHeight(lines * label.fontMetrics().lineSpacing() + 4)
-    label.setAlignment(Qt.AlignmentFlag.AlignTop)
-    return label
