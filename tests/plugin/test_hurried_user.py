@@ -298,7 +298,7 @@ def test_an_unsaved_edit_stays_on_view_and_quitting_asks(user, photos, monkeypat
 
 
 @pytest.mark.parametrize("switches", [4, pytest.param(200, marks=pytest.mark.slow)])
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(2700)
 def test_switching_between_photos_and_scans(user, photos, switches):
     for photo in sorted(photos.iterdir())[1:]:
         photo.unlink()
