@@ -16,7 +16,7 @@ from napari_slimseg.errors import SlimSegError, UnsuitableImageError
 from napari_slimseg.images import ClassTable, Image, LabelClass, Mask, Photo, Scan
 from napari_slimseg.images.boxes import Box, enclosing
 from napari_slimseg.images.classes import covering
-from napari_slimseg.images.pieces import connected_pieces
+from napari_slimseg.images.pieces import largest_piece
 
 log = logging.getLogger(__name__)
 
@@ -170,8 +170,7 @@ def _on_skin(pixels: np.ndarray, region: np.ndarray, diameter: float, pixel_mm: 
     area = int(np.count_nonzero(region))
     thinned = (slice(None, None, 1 + int(math.sqrt(area / _PIXELS_FOR_STATISTICS))),) * 2
     colours = rgb2lab(pixels[thinned][region[thinned]])
-    pieces = connected_pieces(region)
-    largest = pieces == np.bincount(pieces[region]).argmax()
+    largest = largest_piece(region)
     return {
         f"area_{unit}2": area * scale**2,
         f"diameter_{unit}": diameter * scale,

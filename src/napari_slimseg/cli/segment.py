@@ -8,10 +8,9 @@ from typer import Argument, Option
 from napari_slimseg.cli.startup import start_sooner
 from napari_slimseg.cli.terminal import Device, complain, printable, progress_bar
 from napari_slimseg.errors import FileError, SlimSegError, UnsuitableImageError
-from napari_slimseg.formats.table import mask_formats
+from napari_slimseg.study.export_formats import MASK_FORMATS
 
-_FORMATS = {entry.name: entry for entry in (*mask_formats("scan"), *mask_formats("photo"))}
-_FormatName = StrEnum("_FormatName", {name: name for name in _FORMATS})  # type: ignore[misc]
+_FormatName = StrEnum("_FormatName", {name: name for name in MASK_FORMATS})  # type: ignore[misc]
 
 
 def segment(
@@ -47,7 +46,7 @@ def segment(
     request = Request(
         models=tuple(map(_as_workers_find_it, model or ())),
         options=Options(device, quality, force),
-        format=_FORMATS[mask_format] if mask_format else None,
+        format=MASK_FORMATS[mask_format] if mask_format else None,
         flips=tuple({FLIP_AXES[axis] for axis in flip or ()}),
         overwrite=overwrite,
         probabilities=probabilities,

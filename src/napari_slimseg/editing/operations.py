@@ -13,7 +13,7 @@ from napari_slimseg.editing.change import Change
 from napari_slimseg.editing.morphology import isotropic_dilation, isotropic_erosion, reach
 from napari_slimseg.images import ClassTable
 from napari_slimseg.images.boxes import Box, bounding_box, box_holding, enclosing
-from napari_slimseg.images.pieces import connected_pieces
+from napari_slimseg.images.pieces import connected_pieces, largest_piece
 
 Spacing = Sequence[float]
 
@@ -106,12 +106,7 @@ def replace_region(labels: np.ndarray, structure: Structure, region: np.ndarray)
 
 
 def keep_largest(labels: np.ndarray, structure: Structure) -> Change:
-    def largest(region: np.ndarray) -> np.ndarray:
-        pieces = connected_pieces(region)
-        chosen: np.ndarray = pieces == np.bincount(pieces[region]).argmax().item()
-        return chosen
-
-    return _reshape(labels, structure, largest)
+    return _reshape(labels, structure, largest_piece)
 
 
 def remove_specks(labels: np.ndarray, structure: Structure, fewest_voxels: float) -> Change:

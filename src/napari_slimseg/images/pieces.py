@@ -14,3 +14,10 @@ def connected_pieces(region: np.ndarray) -> np.ndarray:
     """
     # Given booleans, cc3d 4.1 runs out of numbers where the array is a single line with gaps.
     return cc3d.connected_components(region.view(np.uint8))
+
+
+def largest_piece(region: np.ndarray) -> np.ndarray:
+    """Of a region that is not empty."""
+    pieces = connected_pieces(region)
+    largest: np.ndarray = pieces == np.bincount(pieces[region]).argmax().item()
+    return largest

@@ -3,7 +3,7 @@
 import logging
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from os import PathLike
@@ -66,6 +66,15 @@ def prompt_model(kind: str) -> PromptModel:
 
 def prompt_models() -> list[PromptModel]:
     return [prompt_model(kind) for kind in ("scan", "photo")]
+
+
+def loadable_models(names: Iterable[str]) -> list[Model]:
+    """`load_model` for each name or folder, leaving out those that are gone or damaged."""
+    models = []
+    for name in names:
+        with suppress(SlimSegError):
+            models.append(load_model(name))
+    return models
 
 
 def load_model(model: Model | str | PathLike[str]) -> Model:

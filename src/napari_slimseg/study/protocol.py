@@ -3,18 +3,18 @@
 import shutil
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 
 from napari_slimseg.atomic import unwritable
 from napari_slimseg.editing.schema import Schema
-from napari_slimseg.errors import FileError, SlimSegError
+from napari_slimseg.errors import FileError
 from napari_slimseg.formats import open_mask
 from napari_slimseg.images import ClassTable
 from napari_slimseg.models.lineage import without_superseded
 from napari_slimseg.models.model import CARD, WEIGHTS, Model
-from napari_slimseg.models.store import default_model, load_model
+from napari_slimseg.models.store import default_model, load_model, loadable_models
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.study.index import Protocol
 from napari_slimseg.study.layout import Layout
@@ -68,12 +68,12 @@ def first_protocol(
     """
     schema = common_schema(classes_of(work)).extended(described)
     used = Counter(stored.state.models for stored in work.values() if stored.state and stored.state.models)
-    for model in _installed({name for names in used for name in names}):
+    for model in loadable_models({name for names in used for name in names}):
         known = schema.values_for(model.card.classes)
         schema = schema.extended(tuple(entry for entry in model.card.classes if entry.value in known), predicted=True)
     if not create:
         return Protocol(classes=schema)
-    usual = without_superseded(_installed(used.most_common(1)[0][0])) if used else []
+    usual = without_superseded(loadable_models(used.most_common(1)[0][0])) if used else []
     models = usual or ([default_model(kind)] if chosen is None else chosen)
     if kind == "photo" and not described:
         schema = _with_lesion(schema, models)
@@ -104,11 +104,3 @@ def classes_of(work: Mapping[Slot, Stored]) -> list[CaseClasses]:
             with suppress(FileError):
                 found.append((open_mask(path).classes, stored.state.former_names))
     return found
-
-
-def _installed(names: Iterable[str]) -> list[Model]:
-    models = []
-    for name in names:
-        with suppress(SlimSegError):
-            models.append(load_model(name))
-    return models

@@ -1,14 +1,12 @@
 """What the masks had before a run: the result that a new model has to beat on the held-back labels."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.snapshot import Lesson, as_named_in
-from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, Image, Mask
 from napari_slimseg.images.classes import merge_by_name
 from napari_slimseg.inference.segmenting import Options, segmenting
@@ -16,7 +14,7 @@ from napari_slimseg.jobs import Job, Progress, finish
 from napari_slimseg.models.card import Card
 from napari_slimseg.models.lineage import class_names, successor_place, without_superseded
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import load_model
+from napari_slimseg.models.store import loadable_models
 from napari_slimseg.notices import holding_notices
 from napari_slimseg.training.examples import Case, Example, pack
 from napari_slimseg.training.request import Request
@@ -85,12 +83,8 @@ def finding_baselines(request: Request, card: Card, held_back: Sequence[tuple[Ca
 def _other_makers(lesson: Mask, in_use: Sequence[Model]) -> list[Model]:
     """A model in use stands in for its ancestors, and for any maker that is gone."""
     covered = {name for model in in_use for name in (model.name, *model.card.lineage)}
-    makers = []
-    for name in lesson.makers if isinstance(lesson, Lesson) else ():
-        if name not in covered:
-            with suppress(SlimSegError):
-                makers.append(load_model(name))
-    return makers
+    makers = lesson.makers if isinstance(lesson, Lesson) else ()
+    return loadable_models(name for name in makers if name not in covered)
 
 
 def _segmented(image: Image, models: Sequence[Model], device: str) -> Mask:

@@ -9,14 +9,13 @@ from weakref import WeakKeyDictionary
 
 from napari_slimseg.editing.annotation import Annotation
 from napari_slimseg.editing.provenance import Standing
-from napari_slimseg.errors import SlimSegError
 from napari_slimseg.images import ClassTable, Image, Mask
 from napari_slimseg.images.classes import merge_by_name
 from napari_slimseg.inference.prediction import Prediction
 from napari_slimseg.jobs import Job, Progress
 from napari_slimseg.models.lineage import with_successor, without_superseded
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import load_model
+from napari_slimseg.models.store import loadable_models
 from napari_slimseg.notices import holding_notices
 from napari_slimseg.study.slot import InUseError
 from napari_slimseg.study.study import Study
@@ -101,12 +100,8 @@ class Adoption:
 
     def _predicting(self, image: Image, standing: Standing) -> Job[_Earlier]:
         """Run again what made the mask before, or else what would have."""
-        known = {model.name: model for model in self.before}
-        makers = []
-        for name in standing.models:
-            if name not in self.names | known.keys():
-                with suppress(SlimSegError):
-                    makers.append(load_model(name))
+        known = self.names.union(model.name for model in self.before)
+        makers = loadable_models(name for name in standing.models if name not in known)
         options = replace(self._bench.options, force=True)
         with holding_notices():
             proposal = yield from proposing(image, without_superseded([*makers, *self.before]), options)

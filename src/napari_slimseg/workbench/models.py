@@ -1,6 +1,6 @@
 """Which models run and in which order, and the user's own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -10,7 +10,14 @@ from pydantic import Field
 from napari_slimseg.errors import FileError, SlimSegError
 from napari_slimseg.images.image import Kind
 from napari_slimseg.models.model import Model
-from napari_slimseg.models.store import default_model, delete_model, import_model, load_model, rename_model, user_folder
+from napari_slimseg.models.store import (
+    default_model,
+    delete_model,
+    import_model,
+    loadable_models,
+    rename_model,
+    user_folder,
+)
 from napari_slimseg.settings import Settings
 from napari_slimseg.shipped import SHIPPED
 from napari_slimseg.study.documents import write_document
@@ -61,11 +68,11 @@ class LoneChoice:
         kind = old.card.grid.kind
         if old.folder in (folders := self._chosen(kind)):
             kept = [new.folder if new and folder == old.folder else folder for folder in folders]
-            self.choose_models(kind, _readable(map(str, kept)) or [default_model(kind)])
+            self.choose_models(kind, loadable_models(map(str, kept)) or [default_model(kind)])
 
     def _chosen(self, kind: Kind) -> list[Path]:
         if kind not in self._folders:
-            models = _readable(self._remembered().get(kind, ())) or [default_model(kind)]
+            models = loadable_models(self._remembered().get(kind, ())) or [default_model(kind)]
             self._folders[kind] = [model.folder for model in models]
         return self._folders[kind]
 
@@ -74,14 +81,6 @@ class LoneChoice:
             return _Chosen.model_validate_json(self._path.read_bytes()).models
         except (OSError, ValueError):
             return {}
-
-
-def _readable(names: Iterable[str]) -> list[Model]:
-    models = []
-    for name in names:
-        with suppress(SlimSegError):
-            models.append(load_model(name))
-    return models
 
 
 class Library:

@@ -78,10 +78,6 @@ class Drawing:
         redrawn = (self._redrawn(instance, exclusions) for instance in instances)
         return Drawing(self.prompter, tuple(redrawn), tuple(exclusions))
 
-    def continues(self, prompt: Prompt) -> bool:
-        """Whether a prompt is about one of the instances."""
-        return self._owner(prompt, self.instances) is not None
-
     def _owner(self, prompt: Prompt, instances: Sequence[Instance]) -> Instance | None:
         if not (instances and isinstance(prompt, Marks)):
             return None
